@@ -1,0 +1,119 @@
+"""Turns a settings model into flags and environment variables, and back."""
+
+import argparse
+import json
+import types
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, Union, get_args, get_origin
+
+from pydantic import ValidationError
+from pydantic.fields import FieldInfo
+
+from afterwit.errors import Stop
+from afterwit.settings.base import CommandLineOnly, Positional, Settings
+
+
+@dataclass(frozen=True)
+class Command:
+    """A command's module names one as `COMMAND`, or several as `SUBCOMMANDS`.
+
+    The docstring of `options` is its help. `run` returns the exit code, and may be async.
+    """
+
+    options: type[Settings]
+    run: Callable[[Any], Any]
+
+
+def flag_of(name: str, field: FieldInfo) -> str:
+    return "--" + (field.alias or name).replace("_", "-")
+
+
+def variable_of(name: str, field: FieldInfo) -> str | None:
+    if any(isinstance(mark, Positional | CommandLineOnly) for mark in field.metadata):
+        return None
+    return "AFTERWIT_" + (field.alias or name).upper()
+
+
+def positional_of(field: FieldInfo) -> Positional | None:
+    return next((mark for mark in field.metadata if isinstance(mark, Positional)), None)
+
+
+def choices_of(field: FieldInfo) -> tuple[Any, ...]:
+    optional = get_origin(field.annotation) in (Union, types.UnionType)
+    annotation = get_args(field.annotation)[0] if optional else field.annotation
+    return get_args(annotation) if get_origin(annotation) is Literal else ()
+
+
+def default_of(field: FieldInfo) -> str:
+    """The default as help and docs show it; empty where there is nothing to say."""
+    if field.is_required() or field.default is None or field.default is False or field.default == ():
+        return ""
+    return str(field.default)
+
+
+def add_arguments(parser: argparse.ArgumentParser, options: type[Settings]) -> None:
+    for name, field in options.model_fields.items():
+        default = default_of(field)
+        text = ((field.description or "") + (f" [{default}]" if default else "")).replace("%", "%%")
+        if positional := positional_of(field):
+            if _repeats(field):
+                count = "+" if field.is_required() else "*"
+            else:
+                count = None if field.is_required() else "?"  # type: ignore[assignment]
+            parser.add_argument(name, metavar=positional.metavar, nargs=count, help=text)
+        elif field.annotation is bool:
+            parser.add_argument(
+                flag_of(name, field), dest=name, action=argparse.BooleanOptionalAction, help=text
+            )
+        else:
+            parser.add_argument(
+                flag_of(name, field),
+                dest=name,
+                action="append" if _repeats(field) else "store",
+                metavar="|".join(map(str, choices_of(field))) or (field.alias or name).split("_")[-1].upper(),
+                help=text,
+            )
+
+
+def load_options(
+    options: type[Settings], arguments: argparse.Namespace, environment: Mapping[str, str]
+) -> Settings:
+    """A flag wins over its variable, and a variable over the default."""
+    values: dict[str, Any] = {}
+    origins: dict[str, str] = {}
+    for name, field in options.model_fields.items():
+        key = field.alias or name
+        positional = positional_of(field)
+        origins[key] = positional.metavar if positional else flag_of(name, field)
+        variable = variable_of(name, field)
+        if (given := getattr(arguments, name)) not in (None, []):
+            values[key] = given
+        elif variable and (text := environment.get(variable)):
+            values[key] = _as_list(text) if _repeats(field) else text
+            origins[key] = variable
+    try:
+        return options.model_validate(values)
+    except ValidationError as error:
+        # The value itself is left out: it may be a secret.
+        problems = [
+            (f"{origins[str(problem['loc'][0])]}: " if problem["loc"] else "")
+            + problem["msg"].removeprefix("Value error, ")
+            for problem in error.errors()
+        ]
+        raise Stop("; ".join(problems)) from None
+
+
+def _repeats(field: FieldInfo) -> bool:
+    return get_origin(field.annotation) is tuple
+
+
+def _as_list(text: str) -> list[str]:
+    """A JSON array of strings, or else one value a line."""
+    try:
+        values = json.loads(text)
+    except ValueError:
+        values = None
+    if isinstance(values, list) and all(isinstance(value, str) for value in values):
+        return values
+    return text.splitlines()

@@ -1,0 +1,102 @@
+"""Finds the command and runs it. Imports are lazy, so that `--help` is quick."""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+from types import ModuleType
+
+from afterwit.errors import Retry, Stop
+
+COMMANDS = {
+    "demo": "See it work on an embedded broker, with a simulated fleet.",
+    "run": "Consume trace events and publish one reflection a turn.",
+    "reflect": "Reflect on trace files, with no broker.",
+    "send": "Publish trace files to the input topic.",
+    "bridge": "Re-key OTLP or unkeyed events by trace, for `run`.",
+    "replay": "Reflect again on a range of the input topic.",
+    "diff": "Compare two sets of reflections.",
+    "explain": "Show a reflection beside the events that it rests on.",
+    "doctor": "Check the broker, topics, keys and model, and say what to fix.",
+    "lessons": "Learn, review, serve and measure lessons.",
+}
+_VARIABLES = "Every flag is also an environment variable: --api-base is AFTERWIT_API_BASE."
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    try:
+        if words and words[0] in COMMANDS:
+            return _run(words[0], words[1:])
+        return _overview(words)
+    except (Stop, Retry) as error:
+        print(f"afterwit: {error}", file=sys.stderr)
+        return 2 if isinstance(error, Stop) else 1
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        # The reader has what it wanted, as with `| head`. Keep the flush at exit from failing too.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+
+
+def command_module(name: str) -> ModuleType:
+    return importlib.import_module(f"afterwit.cli.{name}")
+
+
+def _overview(words: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        prog="afterwit",
+        description="Finds where each turn of an AI agent went wrong, and proposes what to change.",
+        epilog=_VARIABLES,
+    )
+    parser.add_argument("--version", action="store_true", help="print the version and exit")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        commands.add_parser(name, help=summary)
+    if parser.parse_args(words).version:
+        from importlib.metadata import version
+
+        print(f"afterwit {version('afterwit')}")
+        return 0
+    parser.print_help(sys.stderr)
+    return 2
+
+
+def _run(name: str, words: list[str]) -> int:
+    import asyncio
+    import inspect
+
+    from afterwit.cli.command import add_arguments, load_options
+
+    module = command_module(name)
+    if subcommands := getattr(module, "SUBCOMMANDS", None):
+        parser = argparse.ArgumentParser(prog=f"afterwit {name}", description=COMMANDS[name])
+        chooser = parser.add_subparsers(title="commands", metavar="COMMAND", dest="command", required=True)
+        for subname, subcommand in subcommands.items():
+            chooser.add_parser(subname, help=inspect.cleandoc(subcommand.options.__doc__).splitlines()[0])
+        chosen = parser.parse_args(words[:1]).command
+        name, command, words = f"{name} {chosen}", subcommands[chosen], words[1:]
+    else:
+        command = module.COMMAND
+
+    parser = argparse.ArgumentParser(
+        prog=f"afterwit {name}",
+        usage="%(prog)s [flags] " + _positionals(command.options),
+        description=command.options.__doc__,
+        epilog=_VARIABLES,
+        allow_abbrev=False,
+    )
+    add_arguments(parser, command.options)
+    options = load_options(command.options, parser.parse_intermixed_args(words), os.environ)
+    result = command.run(options)
+    code: int = asyncio.run(result) if inspect.iscoroutine(result) else result
+    return code
+
+
+def _positionals(options: type) -> str:
+    from afterwit.cli.command import positional_of
+
+    marks = (positional_of(field) for field in options.model_fields.values())  # type: ignore[attr-defined]
+    return " ".join(mark.metavar for mark in marks if mark)

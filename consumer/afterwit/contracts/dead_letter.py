@@ -1,0 +1,25 @@
+"""The dead letter: a record that could not be read."""
+
+from typing import Final, Literal
+
+from pydantic import BaseModel, Field
+
+DEAD_LETTER: Final = "dead_letter"
+
+
+class DeadLetter(BaseModel):
+    """The original stays at its position in the input topic; this copy is redacted and may be clipped."""
+
+    operation: Literal["dead_letter"] = DEAD_LETTER
+    kind: Literal["system:dead_letter"] = "system:dead_letter"
+    schema_version: Literal[1] = 1
+    topic: str
+    partition: int
+    offset: int
+    cause: str = Field(
+        description="`empty`, `too_large`, `too_deep`, `not_json`, `not_an_event` or `not_otlp`."
+    )
+    detail: str
+    key: str | None
+    value: str = Field(description="The start of the record, as text.")
+    size: int = Field(description="The whole record's length in bytes.")

@@ -1,0 +1,168 @@
+"""The reflection: the one record published for each turn."""
+
+from datetime import datetime
+from typing import Final, Literal
+
+from pydantic import BaseModel, Field
+
+REFLECTION_CREATED: Final = "reflection_created"
+
+Outcome = Literal["replied", "error", "paused", "incomplete"]
+Recovery = Literal["retry", "other", "gave up", "unknown"]
+Scope = Literal["agent", "tool", "platform"]
+Source = Literal["model", "reused", "rules", "none"]
+Reason = Literal[
+    "clean", "no_model", "sampled_out", "budget", "model_error", "invalid_output", "unsafe_output"
+]
+Category = Literal[
+    "timeout",
+    "rate_limit",
+    "unavailable",
+    "authorization",
+    "not_found",
+    "bad_arguments",
+    "unknown_tool",
+    "conflict",
+    "rejected",
+    "blocked",
+    "check_failed",
+    "tool_error",
+    "loop",
+    "reply",
+    "run_error",
+    "incomplete",
+    "other",
+]
+
+
+class TelemetryRef(BaseModel):
+    """Where the turn's events are. A turn read from a file has only its trace's id."""
+
+    trace_id: str
+    topic: str | None = None
+    partition: int | None = None
+    first_offset: int | None = None
+    last_offset: int | None = None
+
+
+class Failure(BaseModel):
+    """A failed or rejected call, or a failed check."""
+
+    call: int | None = Field(description="Counts the turn's calls from 1; null for a failed check.")
+    step: int = Field(description="The event's `step`, or its position from 1 if it has none.")
+    tool: str = Field(description="The tool, or the name of the check.")
+    error: str
+    recovery: Recovery
+    recovered: bool
+    signature: str
+    agent: str = "default"
+    category: Category = "other"
+    transient: bool = Field(False, description="Whether trying again unchanged could work.")
+    pattern: str = Field("", description="The error without what varies; safe to show for other turns.")
+    by: str | None = Field(None, description="Who rejected the work, for a failed check.")
+
+
+class Loop(BaseModel):
+    """Three or more calls with the same arguments and no change in the result."""
+
+    tool: str
+    count: int
+
+
+class Signal(BaseModel):
+    """One finding behind `priority`."""
+
+    name: str
+    weight: float = Field(0.0, description="What it added to the priority, in log-odds.")
+    signature: str | None = Field(
+        None, description="Set where the finding is a kind of failure that a lesson could address."
+    )
+    agent: str | None = Field(None, description="The role at fault, if not the turn's agent.")
+    tool: str | None = None
+    step: int | None = None
+
+
+class RecalledLessons(BaseModel):
+    shown: list[str] = []
+    withheld: list[str] = []
+
+
+class ProposedChange(BaseModel):
+    what: str
+    why: str
+    how: str
+    category: Category = "other"
+    scope: Scope = "agent"
+
+
+class Usage(BaseModel):
+    """What this record's own model calls took."""
+
+    model: str
+    prompt_version: str
+    calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost_usd: float | None = Field(None, description="Null when the model's price is unknown.")
+
+
+class Cut(BaseModel):
+    """What was left out of a turn that passed a limit."""
+
+    events: int
+    calls: int
+    failures: int
+
+
+class Postmortem(BaseModel):
+    lesson: str
+    category: Category = "other"
+
+
+class Corrections(BaseModel):
+    """What afterwit.agent did within the run."""
+
+    scores: list[float] = []
+    revisions: int = 0
+    escapes: int = 0
+    escalations: int = 0
+    ceilings: list[str] = []
+    postmortem: Postmortem | None = None
+
+
+class Reflection(BaseModel):
+    """The mined facts of one turn, and a judgment of them. A hypothesis: never applied by itself."""
+
+    operation: Literal["reflection_created"] = REFLECTION_CREATED
+    kind: Literal["system:reflection"] = "system:reflection"
+    schema_version: Literal[1] = 1
+    reflection_id: str
+    agent: str = "default"
+    outcome: Outcome
+    timestamp: datetime | None = Field(
+        None, description="When the turn began: by its events, else by its first Kafka record."
+    )
+    turn_id: str | None = None
+    session_id: str | None = None
+    telemetry_ref: TelemetryRef
+
+    tool_calls: int = 0
+    failures: int = Field(0, description="All of them; `failure_path` may list only the first and last.")
+    has_proposal: bool = False
+    priority: float = Field(0.0, ge=0, le=1, description="How likely it is that the turn failed its user.")
+    signals: list[Signal] = Field(default_factory=list)
+    failure_path: list[Failure] = Field(default_factory=list)
+    loops: list[Loop] = Field(default_factory=list)
+    lessons: RecalledLessons = Field(default_factory=RecalledLessons)
+    corrections: Corrections | None = None
+    cut: Cut | None = None
+
+    source: Source = "none"
+    reason: Reason | None = "clean"
+    signature: str | None = Field(None, description="The failure or signal that the judgment is about.")
+    reused_from: str | None = None
+    rationale: str | None = None
+    impact_assessment: str | None = None
+    evidence: list[int] | None = None
+    proposed_change: ProposedChange | None = None
+    usage: Usage | None = None

@@ -1,0 +1,1 @@
+"""Decisions: synchronous, without I/O, and with time as an argument."""

@@ -1,0 +1,152 @@
+"""Reads event records. Plain ones take msgspec's fast path; `TraceEvent` normalises the rest."""
+
+import json
+from typing import Annotated, Any, Final
+
+import msgspec
+from pydantic import ValidationError
+
+from afterwit.contracts.dead_letter import DEAD_LETTER
+from afterwit.contracts.events import MAX_ID_LENGTH, TraceEvent
+from afterwit.contracts.reflection import REFLECTION_CREATED
+from afterwit.errors import Unreadable
+
+MAX_DEPTH: Final = 200
+OWN_OPERATIONS: Final = frozenset({REFLECTION_CREATED, DEAD_LETTER})
+
+_Id = Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_ID_LENGTH)]
+
+
+class Envelope(msgspec.Struct, gc=False):
+    """What assembly needs of an event; the rest stays unparsed until the turn ends."""
+
+    trace_id: _Id
+    operation: str
+    step: Annotated[int, msgspec.Meta(ge=-(2**62), le=2**62)] | None = None
+    timestamp: float | str | None = None
+    turn_id: _Id | None = None
+    tool_name: None = None  # Any value fails the fast path, so that the alias gets normalised.
+
+
+class Event(msgspec.Struct, gc=False):
+    """A `TraceEvent`, as mining reads it."""
+
+    operation: str
+    step: int | None = None
+    timestamp: float | str | None = None
+    agent: str | None = None
+    session_id: str | None = None
+    kind: str | None = None
+    text: str | None = None
+    tool: str | None = None
+    call_id: str | None = None
+    arguments: Any = None
+    result: Any = None
+    latency_ms: float | None = None
+    success: bool | None = None
+    status: str | None = None
+    error: Any = None
+    reason: str | None = None
+    check: str | None = None
+    by: str | None = None
+    shown: list[str] | None = None
+    withheld: list[str] | None = None
+    ok: bool | None = None
+    fatal_error: Any = None
+    paused: bool | None = None
+    record: Any = None  # The bytes that it was read from.
+
+    def fields(self) -> dict[str, Any]:
+        """Every field of the event, unknown ones too. Not redacted."""
+        try:
+            document: dict[str, Any] = msgspec.json.decode(self.record)
+        except _DECODE_ERRORS:
+            document = msgspec.json.decode(normalise(self.record))
+        return document
+
+
+_DECODE_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+_decode_envelope = msgspec.json.Decoder(Envelope).decode
+_decode_event = msgspec.json.Decoder(Event).decode
+
+
+def read_envelope(record: bytes) -> tuple[Envelope, bytes]:
+    """Returns the envelope and the record in normal form, or raises `Unreadable`."""
+    try:
+        envelope = _decode_envelope(record)
+        # Counting brackets is cheap, and rules out deep nesting in nearly every record.
+        if envelope.operation.islower() and (
+            len(record) < 2 * MAX_DEPTH or record.count(b"{") + record.count(b"[") <= MAX_DEPTH
+        ):
+            return envelope, record
+    except _DECODE_ERRORS:
+        pass
+    record = normalise(record)
+    return _decode_envelope(record), record
+
+
+def read_event(record: bytes) -> Event:
+    """Parses a record that `read_envelope` returned."""
+    try:
+        event = _decode_event(record)
+    except _DECODE_ERRORS:
+        event = _decode_event(normalise(record))
+    event.record = record
+    return event
+
+
+def normalise(record: bytes) -> bytes:
+    """Rewrites aliases, upper-case operations, numbers as strings and broken Unicode."""
+    return encode_event(_parse(record))
+
+
+def encode_event(document: object) -> bytes:
+    """Validates a parsed event and returns its record in normal form, or raises `Unreadable`."""
+    if not isinstance(document, dict):
+        raise Unreadable("not_an_event", f"an event is a JSON object, not {type(document).__name__}")
+    if _deeper_than(document, MAX_DEPTH):
+        raise Unreadable("too_deep", f"nested deeper than {MAX_DEPTH} levels")
+    if str(document.get("operation")) in OWN_OPERATIONS:
+        document = {"trace_id": "afterwit", "operation": document["operation"]}
+    try:
+        return _validated(document)
+    except (ValidationError, UnicodeEncodeError):
+        # Producers that clip strings leave half of a surrogate pair, which UTF-8 cannot hold.
+        document = json.loads(json.dumps(document, ensure_ascii=False).encode(errors="replace"))
+    try:
+        return _validated(document)
+    except ValidationError as error:
+        problems = (f"{problem['loc'][0]}: {problem['msg']}" for problem in error.errors())
+        raise Unreadable("not_an_event", "; ".join(problems)) from None
+
+
+def _validated(document: dict[str, Any]) -> bytes:
+    event = TraceEvent.model_validate(document)
+    return msgspec.json.encode(
+        {name: value for name, value in event if value is not None and name != "tool_name"}
+    )
+
+
+def _parse(record: bytes) -> object:
+    if not record.strip():
+        raise Unreadable("empty", "the record has no value")
+    try:
+        return json.loads(record.decode("utf-8-sig", errors="replace"))
+    except RecursionError:
+        raise Unreadable("too_deep", f"nested deeper than {MAX_DEPTH} levels") from None
+    except ValueError as error:
+        raise Unreadable("not_json", f"not JSON: {error}") from None
+
+
+def _deeper_than(document: object, limit: int) -> bool:
+    level = [document]
+    for _ in range(limit):
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if isinstance(parent, dict) else parent)  # type: ignore[attr-defined]
+            if isinstance(child, dict | list)
+        ]
+        if not level:
+            return False
+    return True

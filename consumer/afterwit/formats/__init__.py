@@ -1,0 +1,1 @@
+"""OTLP, transcripts and event files, each turned into events."""

@@ -1,0 +1,1 @@
+"""The asyncio code that joins the core to the world."""

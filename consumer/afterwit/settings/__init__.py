@@ -1,0 +1,1 @@
+"""Settings. Each field is a flag and an environment variable."""

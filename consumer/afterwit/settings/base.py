@@ -1,0 +1,42 @@
+"""What every group of settings shares."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+
+class Settings(BaseModel):
+    """Field `api_base` is the flag `--api-base` and the variable `AFTERWIT_API_BASE`; an alias renames both.
+
+    A `bool` is a switch, a `tuple` is a flag that may be repeated, and `description` is the help.
+    """
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", populate_by_name=True, allow_inf_nan=False, defer_build=True
+    )
+
+
+@dataclass(frozen=True)
+class Positional:
+    """Annotates a field that is an argument, not a flag."""
+
+    metavar: str
+
+
+@dataclass(frozen=True)
+class CommandLineOnly:
+    """Annotates a flag that its environment variable must not set."""
+
+
+class LogSettings(Settings):
+    log_level: Literal["debug", "info", "warning", "error"] = Field(
+        "info", description="The least severe log lines to write."
+    )
+    log_format: Literal["auto", "json", "text"] = Field(
+        "auto", description="auto is text on a terminal and JSON elsewhere."
+    )
+
+
+class OutputSettings(Settings):
+    as_json: bool = Field(False, alias="json", description="Print one JSON record a line.")

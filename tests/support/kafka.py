@@ -1,0 +1,117 @@
+"""Apache Kafka for tests, seen through another client library (librdkafka) than the product's."""
+
+import json
+import shutil
+import signal
+import socket
+import subprocess
+import time
+import uuid
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient, NewTopic
+
+from tests.support.data import ROOT
+from tests.support.processes import free_port, missing, wait_for
+
+
+class Cluster:
+    """A broker at `address`."""
+
+    def __init__(self, address):
+        self.address = address
+        self.config = {"bootstrap.servers": address, "log_level": 0}
+
+    def name(self, prefix):
+        """A topic or group name that no other test uses."""
+        return f"{prefix}-{uuid.uuid4().hex[:8]}"
+
+    def admin(self):
+        return AdminClient(self.config)
+
+    def topic(self, prefix="events", partitions=3, **config):
+        name = self.name(prefix)
+        admin = self.admin()
+        admin.create_topics([NewTopic(name, partitions, 1, config=config)])[name].result(60)
+        wait_for(lambda: admin.list_topics(timeout=10).topics.get(name), "the new topic")
+        return name
+
+    def produce(self, topic, records, **config):
+        """Each record is an event (keyed by its trace), or a `(key, bytes)` pair."""
+        failures = []
+        producer = Producer(self.config | {"enable.idempotence": True, "linger.ms": 20} | config)
+        for count, record in enumerate(records, 1):
+            key, value = (record["trace_id"], json.dumps(record)) if isinstance(record, dict) else record
+            producer.produce(topic, value, key, on_delivery=lambda error, _: error and failures.append(error))
+            if count % 20_000 == 0:
+                producer.flush(60)
+        assert producer.flush(60) == 0
+        assert not failures
+
+    def messages(self, topic):
+        """Everything that a read_committed reader sees now."""
+        consumer = Consumer(
+            self.config
+            | {"group.id": self.name("reader"), "enable.auto.commit": False, "enable.partition.eof": True}
+            | {"isolation.level": "read_committed", "fetch.wait.max.ms": 10}
+        )
+        try:
+            metadata = consumer.list_topics(timeout=30).topics.get(topic)
+            unread = set(metadata.partitions) if metadata else set()
+            consumer.assign([TopicPartition(topic, partition, -2) for partition in unread])
+            found, deadline = [], time.monotonic() + 120
+            while unread:
+                assert time.monotonic() < deadline, f"could not read {topic} to its end"
+                for message in consumer.consume(5000, 0.05):
+                    if not message.error():
+                        found.append(message)
+                    elif message.error().code() == KafkaError._PARTITION_EOF:
+                        unread.discard(message.partition())
+            return found
+        finally:
+            consumer.close()
+
+    def read(self, topic):
+        return [json.loads(message.value()) for message in self.messages(topic)]
+
+    def wait_for_records(self, topic, count, timeout=60):
+        def enough():
+            records = self.read(topic)
+            return records if len(records) >= count else None
+
+        return wait_for(enough, f"{count} records in {topic}", timeout)
+
+
+class LocalKafka(Cluster):
+    """A node of its own, through deploy/local-kafka."""
+
+    def __init__(self, directory, port=None):
+        self.port = port or free_port()
+        super().__init__(f"127.0.0.1:{self.port}")
+        self.directory = directory
+        self.process = None
+
+    def start(self):
+        if not (shutil.which("java") and shutil.which("mvn")):
+            missing("Apache Kafka needs Java 17+ and Maven; or name a broker in AFTERWIT_TEST_BROKERS")
+        self.directory.mkdir(parents=True, exist_ok=True)
+        log = self.directory / "kafka.log"
+        with log.open("ab") as output:
+            command = [ROOT / "deploy" / "local-kafka", str(self.port), self.directory]
+            self.process = subprocess.Popen(command, stdout=output, stderr=output)
+
+        def answers():
+            assert self.process.poll() is None, log.read_text()[-3000:]
+            try:
+                socket.create_connection(("127.0.0.1", self.port), 1).close()
+                return self.admin().list_topics(timeout=2).brokers
+            except (OSError, KafkaException):
+                return False
+
+        wait_for(answers, "Kafka to start", timeout=200)
+        return self
+
+    def stop(self, how=signal.SIGKILL):
+        if self.process:
+            self.process.send_signal(how)
+            self.process.wait(60)
