@@ -1,0 +1,25 @@
+"""What the core needs of a Kafka record, or of a line of a file."""
+
+from typing import NamedTuple, Protocol
+
+
+class Record(Protocol):
+    @property
+    def offset(self) -> int: ...
+
+    @property
+    def timestamp(self) -> int:
+        """Milliseconds since 1970."""
+
+    @property
+    def key(self) -> bytes | None: ...
+
+    @property
+    def value(self) -> bytes | None: ...
+
+
+class PlainRecord(NamedTuple):
+    offset: int
+    timestamp: int
+    value: bytes | None
+    key: bytes | None = None

@@ -1,0 +1,85 @@
+"""What exactly-once delivery assumes of Apache Kafka and of aiokafka."""
+
+import pytest
+
+from afterwit.adapters.kafka import Cluster, Committed
+from afterwit.errors import Retry, Stop
+from afterwit.settings.kafka import KafkaSettings
+
+
+@pytest.fixture
+async def cluster(kafka):
+    async with Cluster(KafkaSettings(brokers=kafka.address)) as connected:
+        yield connected
+
+
+async def test_records_and_offset_metadata_commit_together(kafka, cluster):
+    topic, group = kafka.topic(), kafka.name("group")
+    async with cluster.writer(group) as writer, writer.transaction():
+        await writer.send(topic, [(b"k", b"1")])
+        await writer.send_offset(group, topic, 0, 7, "checkpoint")
+        assert await cluster.committed(group, topic, [0]) == {}
+        assert kafka.read(topic) == []
+    async with cluster.writer(group):
+        assert await cluster.committed(group, topic, [0, 1]) == {0: Committed(7, "checkpoint")}
+    assert kafka.read(topic) == [1]
+
+
+async def test_the_last_checkpoint_is_visible_right_after_every_fence(kafka, cluster):
+    topic, group = kafka.topic(), kafka.name("group")
+    for offset in range(25):
+        async with cluster.writer(group) as writer:
+            expected = {0: Committed(offset - 1, str(offset - 1))} if offset else {}
+            assert await cluster.committed(group, topic, [0]) == expected
+            async with writer.transaction():
+                await writer.send_offset(group, topic, 0, offset, str(offset))
+
+
+async def test_a_fenced_writer_cannot_finish_its_transaction(kafka, cluster):
+    topic, group = kafka.topic(), kafka.name("group")
+
+    async def commit_after_a_successor_has_started(old):
+        async with old.transaction():
+            await old.send(topic, [(b"k", b"1")])
+            await old.send_offset(group, topic, 0, 7, "stale")
+            async with cluster.writer(group):
+                pass
+
+    async with cluster.writer(group) as old:
+        with pytest.raises(Retry):
+            await commit_after_a_successor_has_started(old)
+    assert await cluster.committed(group, topic, [0]) == {}
+    assert kafka.read(topic) == []
+
+
+async def test_a_refused_send_fails_the_whole_transaction(kafka, cluster):
+    topic = kafka.topic(**{"max.message.bytes": "1000"})
+
+    async def commit(writer):
+        async with writer.transaction():
+            await writer.send(topic, [(b"a", b"1"), (b"b", b"2" * 5000)])
+
+    async with cluster.writer(topic) as writer:
+        with pytest.raises(Stop, match="MessageSizeTooLarge"):
+            await commit(writer)
+    assert await cluster.message_limit(topic) == 1000
+    assert kafka.read(topic) == []
+
+
+async def test_keys_go_to_the_partitions_that_java_clients_choose(kafka, cluster):
+    ours, theirs = kafka.topic(), kafka.topic()
+    records = [(f"trace-{n}".encode(), b"1") for n in range(50)]
+    async with cluster.writer() as writer:
+        await writer.send(ours, records)
+    kafka.produce(theirs, records, partitioner="murmur2")
+    placed = [{(m.key(), m.partition()) for m in kafka.messages(topic)} for topic in (ours, theirs)]
+    assert placed[0] == placed[1]
+
+
+async def test_looking_up_a_missing_topic_does_not_create_it(kafka, cluster):
+    topic = kafka.name("missing")
+    with pytest.raises(Stop, match=f"topic {topic} does not exist"):
+        await cluster.bounds(topic)
+    assert topic not in kafka.admin().list_topics(timeout=10).topics
+    await cluster.ensure_topic(topic, 2)
+    assert await cluster.bounds(topic) == {0: range(0), 1: range(0)}
