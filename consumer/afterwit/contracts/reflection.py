@@ -80,6 +80,7 @@ class Signal(BaseModel):
     agent: str | None = Field(None, description="The role at fault, if not the turn's agent.")
     tool: str | None = None
     step: int | None = None
+    pattern: str | None = Field(None, description="For a run's error: the error without what varies.")
 
 
 class RecalledLessons(BaseModel):

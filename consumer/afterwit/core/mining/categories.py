@@ -1,0 +1,76 @@
+"""Sorts failures into categories, by the pattern of their error: its values must not decide."""
+
+import re
+from functools import lru_cache
+from typing import Final
+
+from afterwit.contracts.reflection import Category
+
+TRANSIENT: Final = frozenset({"timeout", "rate_limit", "unavailable"})
+
+_STATUS = re.compile(r"(?<![\w-])[45]\d\d\b")
+_BY_STATUS: Final[dict[int, Category]] = {
+    **dict.fromkeys((401, 403, 407), "authorization"),
+    **dict.fromkeys((404, 410), "not_found"),
+    **dict.fromkeys((408, 504, 524), "timeout"),
+    **dict.fromkeys((409, 412, 423), "conflict"),
+    **dict.fromkeys((400, 405, 406, 413, 414, 415, 422), "bad_arguments"),
+    **dict.fromkeys((500, 502, 503, 520, 521, 522, 523, 529), "unavailable"),
+    402: "rejected",
+    429: "rate_limit",
+}
+
+# The first that matches wins. They are matched against lower-case words, split at `_` and at capitals.
+_BY_WORDS: Final[tuple[tuple[Category, str], ...]] = (
+    (
+        "unknown_tool",
+        r"unknown (?:tool|function)|no such tool|not a valid tool|no tool named|method not found"
+        r"|\btool (?:\S+ )?(?:is |was )?(?:not found|does not exist|not registered|not available)",
+    ),
+    ("rate_limit", r"rate.?limit|too many requests|throttl|quota|resource exhausted|too quickly|slow down"),
+    ("bad_arguments", r"validation (?:error|failed)|invalid (?:argument|param|input)|unexpected keyword"),
+    ("timeout", r"timed? ?out|deadline|took too long"),
+    (
+        "authorization",
+        r"unauthori[sz]ed|unauthenticated|not authori[sz]ed|forbidden|permission|access (?:is )?denied"
+        r"|authenticat|authori[sz]ation|credential|api key|\beacces|\beperm|log ?in (?:refused|failed|required)"
+        r"|token (?:\S+ ){0,2}(?:expired|revoked|invalid)|(?:invalid|expired) (?:access )?token|insufficient scope",
+    ),
+    (
+        "unavailable",
+        r"unavailable|unreachable|connection (?:\S+ ){0,3}(?:refused|reset|closed|error|aborted|lost|failed|issue)"
+        r"|(?:not|to|n't) connect|\beconn|enotfound|resolve host|name resolution|\bdns\b|network|overloaded"
+        r"|bad gateway|internal (?:server )?error|server error|temporar|try again later|broken pipe|hang up"
+        r"|maintenance|fetch failed|too many connections|is down",
+    ),
+    ("conflict", r"conflict|already |duplicate|deadlock|\blocked|unique constraint|stale|version mismatch"),
+    (
+        "not_found",
+        r"not found|no such|(?:not|n't) exist|enoent|(?:not|n't|unable to) (?:find|locate|resolve)|no module"
+        r"|\bno \w+ found|unknown (?:ref|id|user|key|element)",
+    ),
+    (
+        "bad_arguments",
+        r"invalid|malformed|required|missing|must be|should be|expected|not a valid|unknown (?:option|flag|field)"
+        r"|unrecogni[sz]ed|unsupported|bad request|syntax|pars(?:e|ing)|out of range|too (?:long|large|big|many)"
+        r"|exceeds|value error|usage:|not add up|not match",
+    ),
+    (
+        "rejected",
+        r"rejected|declined|denied|refused|not (?:allowed|permitted|eligible|available)|cannot be|can't be"
+        r"|not enough|insufficient|policy|out of stock|expired|cancell?ed|\bfirst\b|limit",
+    ),
+)
+_RULES = [(category, re.compile(words)) for category, words in _BY_WORDS]
+_WORD_BREAK = re.compile(r"_|(?<=[a-z])(?=[A-Z])")
+
+
+@lru_cache(maxsize=4096)
+def category_of(pattern: str) -> Category:
+    words = _WORD_BREAK.sub(" ", pattern).lower()
+    by_words = next((category for category, rule in _RULES if rule.search(words)), None)
+    status = _STATUS.search(pattern)
+    # Some services answer 403 or 400 when they throttle, and 404 for a tool that they lack.
+    if status and by_words not in ("rate_limit", "unknown_tool"):
+        return _BY_STATUS.get(int(status[0])) or by_words or "tool_error"
+    return by_words or "tool_error"

@@ -1,0 +1,40 @@
+"""What counts as a failure, where the built-in rules are wrong for a tool."""
+
+from typing import Any
+
+import re2
+from pydantic import Field, field_validator
+
+from afterwit.settings.base import Settings
+
+
+def tool_pattern(text: str) -> tuple[str, Any]:
+    """Splits `TOOL=REGEX` into the tool's glob and the compiled expression."""
+    tool, _, expression = text.partition("=")
+    if not tool.strip() or not expression:
+        raise ValueError(f"{text!r} is not TOOL=REGEX; use *=REGEX for every tool")
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        return tool.strip(), re2.compile(expression, options)
+    except re2.error as error:
+        cause = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else error
+        raise ValueError(f"{expression!r} is not an RE2 expression: {cause}") from None
+
+
+class MiningSettings(Settings):
+    failure_pattern: tuple[str, ...] = Field(
+        (), description="TOOL=REGEX: a result of TOOL (a glob) that matches is a failure. May be repeated."
+    )
+    exempt_pattern: tuple[str, ...] = Field(
+        (),
+        description="TOOL=REGEX: a result or error of TOOL (a glob) that matches is no failure, "
+        "even if flagged. May be repeated.",
+    )
+
+    @field_validator("failure_pattern", "exempt_pattern")
+    @classmethod
+    def _compiles(cls, patterns: tuple[str, ...]) -> tuple[str, ...]:
+        for pattern in patterns:
+            tool_pattern(pattern)
+        return patterns
