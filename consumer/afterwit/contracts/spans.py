@@ -1,0 +1,68 @@
+"""The span event: what is kept of one OpenTelemetry span, whichever conventions it followed."""
+
+from typing import Annotated, Final, Literal
+
+from pydantic import BaseModel, Field
+
+from afterwit.contracts.events import SPAN, Id
+
+MAX_SPAN_BYTES: Final = 500_000
+
+Role = Literal["agent", "workflow", "step", "model", "tool", "handoff", "other"]
+Ending = Literal["paused", "handoff", "limit"]
+Nanoseconds = Annotated[int, Field(ge=0, lt=2**64)]
+
+
+class RequestedCall(BaseModel):
+    """A call that a model asked for. It may never have run."""
+
+    tool: str
+    call_id: str | None = None
+    arguments: str | None = None
+
+
+class CallResult(BaseModel):
+    """What a model was told about a call. A call that the framework refused shows only here."""
+
+    call_id: str | None = None
+    result: str | None = None
+    failed: bool = False
+
+
+class SpanEvent(BaseModel):
+    """One span, without the history that it repeats. Texts may be clipped, and are not redacted."""
+
+    operation: Literal["otel_span"] = SPAN
+    schema_version: Literal[1] = 1
+    trace_id: Id = Field(description="In lower-case hex. Also the record's key.")
+    span_id: Id
+    parent_span_id: Id | None = None
+    root: bool = Field(False, description="No parent will come from the same process.")
+    timestamp: float | None = Field(None, description="When the span ended, in seconds since 1970.")
+    start_ns: Nanoseconds = 0
+    end_ns: Nanoseconds = 0
+    role: Role = Field(
+        "other",
+        description="An `agent` span is a run. A `workflow` is one if it holds a model or a tool. "
+        "A `step` is part of a run. `other` only links its children to their ancestors.",
+    )
+    source: str = Field("", description="The instrumentation that made the span.")
+    service: str | None = None
+    agent: str | None = None
+    session_id: str | None = None
+
+    error: str | None = Field(None, description="Set if it failed. A pause or a handoff is no failure.")
+    ending: Ending | None = Field(None, description="Set if it ended at a pause, a handoff or a limit.")
+    request: str | None = Field(None, description="The user's newest message.")
+    text: str | None = Field(None, description="What a model said, or the reply of a run.")
+
+    tool: str | None = None
+    call_id: str | None = None
+    arguments: str | None = Field(None, description="Usually JSON. Absent if hidden.")
+    result: str | None = Field(None, description="Absent if hidden, or if there was none.")
+    hidden: bool = Field(False, description="The instrumentation left out this model's or tool's output.")
+
+    requested: list[RequestedCall] = Field(default_factory=list)
+    results: list[CallResult] = Field(default_factory=list, description="Since the model last spoke.")
+    tools: list[str] = Field(default_factory=list, description="What an agent that writes code may call.")
+    code_calls: list[str] = Field(default_factory=list, description="Functions that a model's code calls.")

@@ -1,0 +1,80 @@
+"""A decoded span, and tolerant access to values whose shape no convention guarantees."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+# What instrumentations write in place of content that they were told not to record.
+_PLACEHOLDERS = frozenset({"__REDACTED__", "[REDACTED]", "<redacted>", "[redacted]", "REDACTED"})
+
+
+@dataclass(slots=True)
+class RawSpan:
+    trace_id: str
+    span_id: str
+    parent_span_id: str | None
+    root: bool
+    name: str
+    start_ns: int
+    end_ns: int
+    failed: bool
+    status_message: str
+    scope: str
+    service: str | None
+    attributes: dict[str, Any]
+    events: list[tuple[str, dict[str, Any]]]
+
+    def get(self, *keys: str) -> Any:
+        return first(self.attributes, *keys)
+
+
+def first(mapping: Any, *keys: str) -> Any:
+    """The value of the first key that holds one. A placeholder is no value."""
+    if isinstance(mapping, dict):
+        for key in keys:
+            value = mapping.get(key)
+            if value is not None and not is_placeholder(value):
+                return value
+    return None
+
+
+def is_placeholder(value: Any) -> bool:
+    return isinstance(value, str) and len(value) < 16 and value in _PLACEHOLDERS
+
+
+def parsed(value: Any) -> Any:
+    """The object or array that a text holds as JSON; anything else is returned as it is."""
+    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+        try:
+            return json.loads(value)
+        except (ValueError, RecursionError):
+            pass
+    return value
+
+
+def as_dict(value: Any) -> dict[str, Any]:
+    value = parsed(value)
+    return value if isinstance(value, dict) else {}
+
+
+def as_list(value: Any) -> list[Any]:
+    value = parsed(value)
+    return value if isinstance(value, list) else []
+
+
+def as_text(value: Any) -> str | None:
+    if value is None:
+        return None
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+def numbered(attributes: dict[str, Any], prefix: str) -> list[dict[str, Any]]:
+    """Gathers a flattened list: `PREFIX0.role` and `PREFIX1.role` give two items with a `role`."""
+    items: dict[int, dict[str, Any]] = {}
+    for key, value in attributes.items():
+        if key.startswith(prefix):
+            index, _, rest = key[len(prefix) :].partition(".")
+            if index.isdecimal() and len(index) < 10:
+                items.setdefault(int(index), {})[rest] = value
+    return [items[index] for index in sorted(items)]

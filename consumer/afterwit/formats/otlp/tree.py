@@ -1,0 +1,147 @@
+"""Arranges a trace's span events as a tree, and divides it into runs."""
+
+from bisect import bisect_right
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from afterwit.contracts.spans import SpanEvent
+
+
+@dataclass(slots=True, eq=False)
+class Node:
+    """A span of an agent's work. Links pass over the spans of other libraries."""
+
+    span: SpanEvent
+    parent: "Node | None" = None
+    children: "list[Node]" = field(default_factory=list)
+    agent: str | None = None
+    # The tool or run that it works for: concurrent sub-agents differ in this.
+    owner: "Node | None" = None
+
+
+@dataclass(slots=True)
+class Run:
+    """The spans of one turn. `top` is None if the run's own span never came."""
+
+    turn_id: str
+    top: SpanEvent | None
+    heads: list[Node]
+
+    def nodes(self) -> list[Node]:
+        """In the order they started, parents first."""
+        nodes = list(self.heads)
+        for node in nodes:
+            nodes.extend(node.children)
+        return sorted(nodes, key=lambda node: node.span.start_ns)
+
+
+def find_runs(spans: dict[str, SpanEvent]) -> list[Run]:
+    """The outermost runs, in the order they started."""
+    whole: list[Run] = []
+    strays: dict[str, list[Node]] = {}
+    bare: dict[str, list[Node]] = {}
+    for head, outermost in _heads(spans):
+        span = head.span
+        lost = None if outermost.root else outermost.parent_span_id
+        if span.role in ("agent", "workflow") or (span.role == "step" and not lost):
+            whole.append(Run(span.span_id, span, [head]))
+        elif lost:
+            strays.setdefault(lost, []).append(head)
+        elif outermost is not span:
+            bare.setdefault(outermost.span_id, []).append(head)
+    runs = [run for run in _outermost(whole, spans) if run.heads[0].span.role == "agent" or _works(run)]
+    homeless = _adopt(runs, strays)
+    runs += [run for run in _unfinished(homeless) if _works(run)]
+    runs += [run for name, heads in bare.items() if _uses_tools(run := Run(name, spans[name], heads))]
+    return sorted(runs, key=lambda run: (run.heads[0].span.start_ns, run.turn_id))
+
+
+def _heads(spans: dict[str, SpanEvent]) -> list[tuple[Node, SpanEvent]]:
+    """Each node that has no parent node, with its outermost ancestor of any kind."""
+    ordered = sorted(spans.values(), key=lambda span: (span.start_ns, -span.end_ns, span.span_id))
+    children: dict[str | None, list[SpanEvent]] = {}
+    for span in ordered:
+        children.setdefault(span.parent_span_id if span.parent_span_id in spans else None, []).append(span)
+    heads = []
+    seen = set()
+    # What no top span reaches is in a cycle of parents, which is broken at its earliest span.
+    for outermost in (*children.get(None, ()), *ordered):
+        stack: list[tuple[SpanEvent, Node | None]] = [(outermost, None)]
+        while stack:
+            span, parent = stack.pop()
+            if span.span_id in seen:
+                continue
+            seen.add(span.span_id)
+            node = parent if span.role == "other" else _node(span, parent)
+            if node and node is not parent and parent is None:
+                heads.append((node, outermost))
+            stack.extend((child, node) for child in reversed(children.get(span.span_id, ())))
+    return sorted(heads, key=lambda pair: (pair[0].span.start_ns, -pair[0].span.end_ns))
+
+
+def _node(span: SpanEvent, parent: Node | None) -> Node:
+    if parent is None:
+        return Node(span, agent=span.agent)
+    owner = parent if parent.span.role in ("tool", "agent") else parent.owner
+    node = Node(span, parent, agent=span.agent or parent.agent, owner=owner)
+    parent.children.append(node)
+    return node
+
+
+def _outermost(runs: list[Run], spans: dict[str, SpanEvent]) -> list[Run]:
+    """A run whose parent was lost is a sub-agent's, if it lies within a run that is not its sibling."""
+    kept: list[Run] = []
+    for run in runs:
+        span = run.heads[0].span
+        around = kept[-1].heads[0].span if kept else None
+        if (
+            around
+            and not span.root
+            and span.parent_span_id not in spans
+            and span.parent_span_id != around.parent_span_id
+            and (around.root or around.parent_span_id in spans)
+            and span.end_ns < around.end_ns
+        ):
+            kept[-1].heads += run.heads
+        else:
+            kept.append(run)
+    return kept
+
+
+def _adopt(runs: list[Run], strays: dict[str, list[Node]]) -> dict[str, list[Node]]:
+    """Gives spans whose parent was lost to the run in whose time they began. Returns the others."""
+    starts = [run.heads[0].span.start_ns for run in runs]
+    homeless = {}
+    for lost, heads in strays.items():
+        began = heads[0].span.start_ns
+        index = bisect_right(starts, began) - 1
+        if index >= 0 and began < runs[index].heads[0].span.end_ns:
+            runs[index].heads += heads
+        else:
+            homeless[lost] = heads
+    return homeless
+
+
+def _unfinished(strays: dict[str, list[Node]]) -> list[Run]:
+    """A killed run loses all its open spans, so strays are one turn until one of them ends in a crash."""
+    runs: list[Run] = []
+    for lost, heads in strays.items():
+        crashed = runs and runs[-1].heads[-1].span.error is not None
+        if not runs or (crashed and heads[0].span.role == "step"):
+            runs.append(Run(lost, None, heads))
+        else:
+            runs[-1].heads += heads
+    return runs
+
+
+def _works(run: Run) -> bool:
+    return any(span.role in ("model", "tool") for span in _spans(run))
+
+
+def _uses_tools(run: Run) -> bool:
+    """With no run around them, model calls are an agent's only if tools take part."""
+    return any(span.role == "tool" or span.requested for span in _spans(run))
+
+
+def _spans(run: Run) -> Iterable[SpanEvent]:
+    return (node.span for node in run.nodes())
