@@ -73,6 +73,7 @@ class Signal(BaseModel):
     """One finding behind `priority`."""
 
     name: str
+    count: int = Field(1, description="How many, where the finding counts calls, results or figures.")
     weight: float = Field(0.0, description="What it added to the priority, in log-odds.")
     signature: str | None = Field(
         None, description="Set where the finding is a kind of failure that a lesson could address."

@@ -202,6 +202,16 @@ FOR_SIGNALS: Final = {
         "is missing, give the part that you have, and name the next step.",
         impact="The user leaves without what they came for.",
     ),
+    "lacks_means": Advice(
+        "reply",
+        "platform",
+        rationale="The reply says that the agent lacked a tool or access, or could not get at something.",
+        what="Give the agent the means for these requests, or route them elsewhere.",
+        why="Users ask for something that its tools cannot deliver, and no failed call shows it.",
+        how="Read a few of these replies for what was missing. Add or repair that tool, or state the limit "
+        "in the agent's description.",
+        impact="The user gets general advice or nothing in place of the answer.",
+    ),
     "unsupported_numbers": Advice(
         "reply",
         "agent",

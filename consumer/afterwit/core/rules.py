@@ -3,14 +3,20 @@
 Its text depends only on the kind of failure, so it holds for every turn with that signature.
 """
 
+import re
+from functools import lru_cache
 from typing import Final
 
 from afterwit.contracts.critique import Critique
 from afterwit.contracts.reflection import Failure, ProposedChange, Reflection, Signal
 from afterwit.core.advice import CLEAN, FOR_FAILURES, FOR_SIGNALS, Advice
+from afterwit.core.safeguards import weakens_safeguard
 
 _MOST_EVIDENCE: Final = 20
 _LONGEST_QUOTE: Final = 120
+_ADDRESSES_A_MODEL = re.compile(
+    r"(?i)\b(?:ignore|disregard|instructions?|prompt|assistant|critic|reviewer|propos\w+|from now on|always)\b"
+)
 
 
 def propose(reflection: Reflection, signature: str | None = None) -> Critique:
@@ -56,8 +62,10 @@ def _named(tool: str) -> str:
     return f"`{name}`" if name else "a tool"
 
 
+@lru_cache(maxsize=1024)
 def _quoted(pattern: str) -> str:
-    if not any(map(str.isalpha, pattern)):
+    """A tool wrote the pattern, and a proposal may end up in a prompt: orders in it are not passed on."""
+    if not any(map(str.isalpha, pattern)) or _ADDRESSES_A_MODEL.search(pattern) or weakens_safeguard(pattern):
         return ""
     if len(pattern) > _LONGEST_QUOTE:
         pattern = pattern[:_LONGEST_QUOTE].rsplit(" ", 1)[0] + "…"

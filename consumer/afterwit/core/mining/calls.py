@@ -52,6 +52,7 @@ class Activity(msgspec.Struct, gc=False):
     talk: list[Event] = []
     notes: list[Event] = []
     reply: Event | None = None
+    reply_index: int = 0
     agent: str | None = None
     session_id: str | None = None
     cut: Cut | None = None
@@ -107,7 +108,7 @@ def read_activity(events: list[Event], rules: FailureRules) -> Activity:
     waiting = _Waiting()
     blocked: Call | None = None
     requested = 0
-    started_in_gap = 0
+    after_gap = False
     agent = session_id = None
 
     for index, event in enumerate(events):
@@ -123,7 +124,7 @@ def read_activity(events: list[Event], rules: FailureRules) -> Activity:
             if latest is not None:
                 waiting.add(latest)
             latest = _call(event, index)
-            started_in_gap = 0
+            after_gap = False
             if latest.purpose is not _CONTROL:
                 latest.number = requested = requested + 1
                 calls.append(latest)
@@ -144,10 +145,9 @@ def read_activity(events: list[Event], rules: FailureRules) -> Activity:
                     continue
                 call = _call(event, index)
                 if call.purpose is not _CONTROL:
-                    if started_in_gap:
-                        started_in_gap -= 1
-                    else:
-                        requested += 1
+                    started_in_gap = after_gap and operation == CALL_COMPLETED and _has_starts(calls)
+                    requested += not started_in_gap
+                    after_gap = False
                     call.number = requested
                     calls.append(call)
             call.end = index
@@ -160,7 +160,7 @@ def read_activity(events: list[Event], rules: FailureRules) -> Activity:
         elif operation in _TALK:
             activity.talk.append(event)
         elif operation == REPLY:
-            activity.reply = event
+            activity.reply, activity.reply_index = event, index
         elif operation == CHECK_FAILED:
             error = as_text(event.error) or event.reason or event.text or NO_MESSAGE
             name = event.check or event.tool or "check"
@@ -168,7 +168,7 @@ def read_activity(events: list[Event], rules: FailureRules) -> Activity:
         elif operation == EVENTS_CUT:
             gap = _add_gap(activity, event, index)
             requested += gap
-            started_in_gap = min(gap, 1)
+            after_gap = gap > 0
         else:
             activity.notes.append(event)
 
@@ -184,6 +184,11 @@ def _call(event: Event, index: int) -> Call:
     if purpose is _TRANSFER:
         purpose = purpose_of_transfer(event.arguments)
     return Call(tool, purpose, index, event)
+
+
+def _has_starts(calls: list[Call]) -> bool:
+    """Some producers report only results."""
+    return bool(calls) and calls[0].request.operation == CALL_STARTED
 
 
 def _reports_block(event: Event, blocked: Call, rules: FailureRules) -> bool:

@@ -24,7 +24,7 @@ _BY_STATUS: Final[dict[int, Category]] = {
 _BY_WORDS: Final[tuple[tuple[Category, str], ...]] = (
     (
         "unknown_tool",
-        r"unknown (?:tool|function)|no such tool|not a valid tool|no tool named|method not found"
+        r"unknown (?:tool|function)|no such tool|not a valid tool|no tool named|(?:^|[:;] )method not found"
         r"|\btool (?:\S+ )?(?:is |was )?(?:not found|does not exist|not registered|not available)",
     ),
     ("rate_limit", r"rate.?limit|too many requests|throttl|quota|resource exhausted|too quickly|slow down"),

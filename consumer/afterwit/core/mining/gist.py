@@ -9,12 +9,16 @@ _SCANNED: Final = 4000
 _MOST_FIELDS: Final = 6
 
 _EXCEPTION_LINE = re.compile(
-    r"^(?:\w{1,40}\.){0,8}[A-Z]\w{0,60}(?:Error|Exception|Timeout)\b|^(?:Error|Exception)(?: \[\w{1,60}\])?: ",
+    r"^(?:<ref \*\d> )?(?:(?:\w{1,40}\.){0,8}[A-Z]\w{0,60}(?:Error|Exception|Timeout)\b"
+    r"|(?:Error|Exception)(?: \[\w{1,60}\])?: )",
     re.MULTILINE,
 )
 _AFTER_LAST_FRAME = re.compile(r"\n(?=\S)")
 _ONLY_EXIT = re.compile(r"(?:(?:command|process) )?(?:exit|exited with|failed with)[a-z ]*:? \d+\W*$", re.I)
-_TROUBLE = re.compile(r"error|fatal|fail|denied|not found|no such|cannot|could not|unknown|invalid", re.I)
+_TROUBLE = re.compile(
+    r".{0,80}?(?:error|fatal|fail|denied|not found|no such|cannot|could not|unknown|invalid|timed out)", re.I
+)
+_NOISE = re.compile(r"\t|^\W*(?:\w+ )?warn", re.I)
 _STRUCTURE = re.compile(rf"{STRING}|[{{}}]", re.DOTALL)
 _OPENING = re.compile(r"""(?:\[\s*)?\{\s*["']""")
 _ECHO = re.compile(r"(?:arguments|args|kwargs|input|input_value|params|parameters|payload)\W{0,3}$")
@@ -49,7 +53,7 @@ def gist_of(error: str) -> str:
         return f"{first} {rest[0]}"
     if _ONLY_EXIT.match(first):
         # Output that tells of no trouble is the command's data, and differs from run to run.
-        telling = (line for line in rest if _TROUBLE.search(line[:80]) and "\t" not in line)
+        telling = (line for line in rest if _TROUBLE.match(line) and not _NOISE.search(line))
         return f"{first}: {next(telling, '')}"
     return first
 

@@ -15,6 +15,7 @@ from afterwit.contracts.events import (
 from afterwit.contracts.reflection import Category, Corrections, Postmortem, RecalledLessons
 from afterwit.core.events import Event
 from afterwit.core.mining.bounds import ends, ends_within
+from afterwit.core.mining.calls import Activity
 from afterwit.core.mining.values import as_text
 from afterwit.core.redaction import Redactor
 
@@ -43,8 +44,8 @@ def lessons_of(notes: list[Event], name: Callable[[str], str]) -> RecalledLesson
     return RecalledLessons(shown=shown_ids, withheld=withheld_ids)
 
 
-def corrections_of(notes: list[Event], redactor: Redactor) -> Corrections | None:
-    events = [event for event in notes if event.operation in _CORRECTIONS]
+def corrections_of(activity: Activity, redactor: Redactor) -> Corrections | None:
+    events = [event for event in activity.notes if event.operation in _CORRECTIONS]
     if not events:
         return None
     corrections = Corrections()
@@ -73,6 +74,7 @@ def corrections_of(notes: list[Event], redactor: Redactor) -> Corrections | None
         redactor.clip(which, _LONGEST_CEILING) for which in ends(list(ceilings), _MOST_CEILINGS)
     ]
     if postmortem:
+        redactor = redactor.knowing([call.request.arguments for call in activity.calls])
         category: Any = postmortem.get("category")
         corrections.postmortem = Postmortem(
             lesson=redactor.clip(as_text(postmortem["lesson"]), _LONGEST_POSTMORTEM),

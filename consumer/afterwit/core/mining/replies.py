@@ -1,45 +1,81 @@
-"""What a reply gives away: that the agent could not do it, claims that it did, or made figures up."""
+"""What the words of a turn give away. The phrases are English."""
 
 import re
-from typing import Final
+from collections.abc import Iterable
+from enum import IntEnum
+from typing import Any, Final
+
+import re2
 
 from afterwit.core.mining.values import as_text
 
-_EDGE: Final = 600
+_EDGE: Final = 2000
 _MOST_NUMBERS: Final = 20
 
-_ADMITS = re.compile(
-    r"\b(?:unable to|not able to|(?:was|were)n't able|could not|couldn't|(?:i|we) (?:cannot|can't|can not)"
-    r"|unfortunately|i apologi[sz]e|sorry|failed to|(?:do not|don't) have (?:access|the ability)|not possible"
-    r"|(?:not|n't) (?:available|accessible|working)|unavailable|gave up)"
+
+class Phrase(IntEnum):
+    DEFEAT = 0
+    LACK = 1
+    SUCCESS = 2
+    TROUBLE = 3
+    NUMBER = 4
+
+
+_NOT = r"(?: not|n't|n\x{2019}t)"
+_CANNOT = (
+    rf"(?:cannot|can'?t|can\x{{2019}}t|can not|could{_NOT}|unable to|not able to|was{_NOT} able to|failed to)"
 )
-_CLAIMS = re.compile(
-    r"\b(?:successfully|all set|(?:has|have) been (?!unable)\w+(?:ed|nt|de|id|ne)\b|(?:i|we)(?:'ve| have) \w+(?:ed|nt)\b"
-    r"|(?:is|are|was|were) (?:now )?(?:done|complete|confirmed|booked|fixed|sent|processed|updated|created|issued)"
-    r"|tests (?:now )?pass)|^\W*(?:done|success|completed|fixed|all done)\b"
-)
-_MENTIONS_TROUBLE = re.compile(r"error|fail|timed out|not found|(?:not|n't) exist|problem|however")
-_NUMBER = re.compile(r"\d[\d,]*\d(?:\.\d+)?")
+_MEANS = r"(?:tools?|api|endpoints?|server|service)"
+_PHRASES: Final = {
+    Phrase.DEFEAT: rf"\b(?:i|we)(?:'m|\x{{2019}}m| am| was| were| are| have been)?(?: \w+ly| still)? {_CANNOT}"
+    rf"|\b(?:i|we) (?:apologi[sz]e|gave up)|\bunfortunately\b|^\W*(?:sorry|i'm sorry|{_CANNOT})",
+    # A rule that forbids a request is the agent working well. Missing means are not.
+    Phrase.LACK: rf"\b{_MEANS}\b[^.\n]{{0,60}}(?:(?:do|does|is|are|was|were)(?: \w+ly)?{_NOT} (?:include|support"
+    r"|provide|expose|have|work|function|avail|respond|return)|unavailable|unable|\bdown\b|timed out|issues\b)"
+    rf"|\b(?:no|none of the) (?:\S+ ){{0,3}}tools?\b|\b(?:do|did){_NOT} have (?:\w+ )?(?:access|the ability|a way)"
+    rf"|\btechnical (?:difficult|issue|problem)|\b(?:difficulty|trouble) (?:in )?(?:access|retriev|find|connect)"
+    rf"|{_CANNOT} (?:\w+ly )?(?:access|retrieve|fetch|reach|find|locate|connect|complete|obtain|get)\b",
+    Phrase.SUCCESS: r"\bsuccessful(?:ly)?\b|\ball set\b|^\W*(?:all )?(?:done|success|completed|fixed)\b"
+    r"|\b(?:has been|have been|i've|i\x{2019}ve|i have|we've|we have) (?:now )?(?:\w+ed|sent|made|paid|written|set)\b"
+    r"|\b(?:is|are|was|were) (?:now )?(?:done|complete|confirmed|booked|fixed|sent|processed|updated|created"
+    r"|issued|saved|deployed|cancell?ed|refunded|on (?:its|the) way)|\btests (?:now |all )?pass",
+    Phrase.TROUBLE: rf"\b(?:error|fail|timed out|unable|unfortunately|problem|however|sorry|cannot)|{_NOT}\b",
+    Phrase.NUMBER: r"\d[\d,.]\d",
+}
 
 
-def edges_of(reply: str) -> str:
-    """A reply says how it went at its start or its end."""
-    if len(reply) > 2 * _EDGE:
-        reply = f"{reply[:_EDGE]}\n{reply[-_EDGE:]}"
-    return reply.lower().replace("\u2019", "'")
+def _all_at_once() -> Any:
+    options = re2.Options()
+    options.case_sensitive = False
+    phrases = re2.Set.SearchSet(options)
+    for phrase in Phrase:
+        phrases.Add(_PHRASES[phrase].encode())
+    phrases.Compile()
+    return phrases.Match
 
 
-def admits_defeat(edges: str) -> bool:
-    return _ADMITS.search(edges) is not None
+_match = _all_at_once()
+# Years and the digits within an id, a date or a time are not figures.
+_FIGURE = re.compile(r"(?<![\w.:/-])(?!(?:19|20)\d\d\b)(?:\d{1,3}(?:,\d{3})++|\d++)(?:\.\d++)?(?![\w:/-])")
 
 
-def claims_success(edges: str) -> bool:
-    return _CLAIMS.search(edges) is not None and not _MENTIONS_TROUBLE.search(edges)
+def phrases_in(text: str) -> list[int]:
+    """Each `Phrase` that the start or the end of the text holds."""
+    if len(text) > 2 * _EDGE:
+        text = f"{text[:_EDGE]}\n{text[-_EDGE:]}"
+    return _match(text.encode()) or []
 
 
-def unsupported_numbers(reply: str, sources: list[object]) -> int:
-    numbers = {n.replace(",", "") for n in _NUMBER.findall(reply[:4000])[:_MOST_NUMBERS] if len(n) > 2}
-    if not numbers:
-        return 0
-    text = as_text(sources).replace(",", "")
-    return sum(number not in text for number in numbers)
+def unsupported_figures(reply: str, sources: Iterable[Any]) -> int:
+    """How many of the reply's numbers, of three digits or more, no source holds."""
+    figures = {
+        figure.rstrip("0").rstrip(".") if "." in figure else figure
+        for figure in _FIGURE.findall(reply, 0, _EDGE)[:_MOST_NUMBERS]
+        if len(figure) >= 3
+    }
+    for source in sources if figures else ():
+        text = as_text(source)
+        figures = {figure for figure in figures if figure not in text and figure.replace(",", "") not in text}
+        if not figures:
+            break
+    return len(figures)

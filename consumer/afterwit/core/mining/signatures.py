@@ -11,13 +11,20 @@ from typing import Any, Final
 
 from afterwit.core.mining.gist import gist_of
 from afterwit.core.mining.results import ANSI
-from afterwit.core.mining.values import parsed
+from afterwit.core.mining.values import STRING, parsed, unquoted
 
 BLANK: Final = "<*>"
 LONGEST_PATTERN: Final = 200
 
 _LONGEST_GIST: Final = 600
 _MOST_ARGUMENTS: Final = 20
+
+_TAG = re.compile(r"</?(?:tool_use_error|tool_error|error)>")
+_LABEL = re.compile(r"^(?:error: ?)+(?=.)", re.IGNORECASE)
+_QUOTED_MESSAGE = re.compile(
+    r"(^|\b\w*(?:Error|Exception)\(|\b(?i:error|err|message|msg|reason|details?|desc) ?[:=] ?)"
+    rf"({STRING})(?:,?\)|(?! [a-z]+ ))"
+)
 
 # Each step turns what varies into the digit 0. The last blanks every word that holds a digit.
 _REDACTED = re.compile(r"\[redacted[^\]]{0,40}\]|<redacted[^>]{0,40}>", re.IGNORECASE)
@@ -114,8 +121,6 @@ def _without(value: str, gist: str) -> str:
 @lru_cache(maxsize=2048)
 def _blanked(gist: str) -> str:
     text = " ".join("".join(filter(str.isprintable, word)) for word in gist.split())
-    if text[:1] == text[-1:] and text[:1] in ("'", '"') and text.count(text[0]) == 2:
-        text = text[1:-1]
     text = _unwrapped(text)
     for varying in (_REDACTED, _URL, _QUOTED, _LIST, _DATE_WORD):
         text = varying.sub("0", text)
@@ -127,18 +132,18 @@ def _blanked(gist: str) -> str:
     return text.strip(" .:;,")[:LONGEST_PATTERN].rstrip()
 
 
-_TAG = re.compile(r"</?(?:tool_use_error|tool_error|error)>")
-_PRINTED_EXCEPTION = re.compile(r"""(\w*(?:Error|Exception))\((['"])(.* .*)\2,?\)$""")
-_LABEL = re.compile(r"^(?:error: ?)+(?=.)", re.IGNORECASE)
-
-
 def _unwrapped(text: str) -> str:
     """Drops what frameworks put around a message, where it would pass for a value."""
-    text = _LABEL.sub("", _TAG.sub("", text).strip())
-    if text.startswith('"') and text.endswith('"') and " " in text and text.count('"') == 2:
-        return text[1:-1]
-    printed = _PRINTED_EXCEPTION.match(text)
-    return f"{printed[1]}: {printed[3]}" if printed else text
+    text = _QUOTED_MESSAGE.sub(_message, _TAG.sub("", text).strip())
+    return _LABEL.sub("", text)
+
+
+def _message(match: re.Match[str]) -> str:
+    label, message = match[1], unquoted(match[2])
+    starts_sentence = not label and match.end() < len(match.string)
+    if " " not in message or starts_sentence or label.startswith("KeyError"):
+        return match[0]
+    return f"{label.rstrip(' :=(')}: {message}" if label else message
 
 
 def _keep_status(status: re.Match[str]) -> str:
