@@ -36,8 +36,12 @@ _digits = re.compile(rb"""(?:\\{0,15}+["'])?(\+?\(?\d[\d ().-]{1,24}\d)(?![\w:-]
 _scheme = re.compile(rb"([A-Za-z][A-Za-z0-9-]{1,24}+) ++(?=\S)").match
 _next_cookie = re.compile(rb"; ?[\w.-]{1,80}+=").match
 _letter_or_digit = re.compile(rb"[A-Za-z0-9\x80-\xff]").search
+_plain_words = re.compile(rb"`?[a-z]{1,14}+ [a-z]").match
 _looks_random = re.compile(rb"(?=.{6})(?=.{0,64}?[A-Za-z])(?=.{0,64}?[\d!@#$%^*])").match
+_reference = re.compile(rb"\\{0,15}+\$(?:\{\w++|[A-Z_]++)\Z|process\.env\.|os\.(?:environ|getenv)").match
 
+# Log prefixes and plain words, as in "auth: validate the webhook" and "12 tests pass: see below".
+_TOPICS = frozenset({"auth", "pass", "secrets", "credentials"})
 _ONE_WORD_SCHEMES = frozenset(b"bearer basic token apikey api-key key bot negotiate ntlm jwt dpop".split())
 _LIST_SCHEMES = frozenset(b"digest oauth aws4-hmac-sha256 signature hawk".split())
 _NO_VALUE = frozenset(b"null none nil undefined true false".split())
@@ -45,7 +49,7 @@ _NO_VALUE = frozenset(b"null none nil undefined true false".split())
 
 @lru_cache
 def _closing_quote(backslashes: int, quote: bytes) -> re.Pattern[bytes]:
-    """Each level of escaping doubles the backslashes, so their count tells a closing quote from an inner one."""
+    """Each escaping doubles the backslashes, so their count tells a closing quote from an inner one."""
     return re.compile(rb"(?<!\\)(?:\\{%d})*+(\\{%d}%s)" % (2 * backslashes + 2, backslashes, quote))
 
 
@@ -82,6 +86,8 @@ def _word(data: bytes, start: int, *, in_sentence: bool) -> Span | None:
     end = _word_end(data, start)
     word = data[start:end].removesuffix("…".encode())
     if not _letter_or_digit(word) or word.lower() in _NO_VALUE or (word.isdigit() and len(word) < 4):
+        return None
+    if _reference(word):  # A variable that was never expanded is a cause, not a secret.
         return None
     if in_sentence and word.lower().decode(errors="replace") in ORDINARY_WORDS:
         return None
@@ -154,7 +160,10 @@ def _assigned(data: bytes, start: int, end: int) -> Span | None:
         if not names_next_item(name):
             return None
         end -= len(key[2])
-    return _value(data, end, held, in_sentence=b":" in data[start:end], key_quote=key[2] or b"")
+    in_sentence = b":" in data[start:end]
+    if in_sentence and not key[2] and name in _TOPICS and _plain_words(data, end):
+        return None
+    return _value(data, end, held, in_sentence=in_sentence, key_quote=key[2] or b"")
 
 
 def _flag(data: bytes, start: int, end: int) -> Span | None:

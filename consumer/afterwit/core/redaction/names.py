@@ -88,7 +88,7 @@ def _holds(name: str) -> Holds | None:
 
 
 def holds(name: str) -> Holds | None:
-    """Goes by a name's last words: `db_password` holds a secret; `password_policy` and `max_tokens` do not."""
+    """By a name's last words: `db_password` holds a secret; `password_policy` and `max_tokens` do not."""
     return _holds(name[-64:])
 
 

@@ -235,7 +235,7 @@ def _scan_for(secret: bytes, data: bytes, stop: int) -> Iterator[tuple[int, Span
 
 def _replace(data: bytes, spans: list[Span], start: int, stop: int) -> bytes:
     """`data[start:stop]` with one replacement for each run of overlapping spans."""
-    pieces = []
+    pieces: list[bytes] = []
     position = start
     for span in sorted(spans, key=lambda span: (span.start, -span.end)):
         if span.start >= stop:

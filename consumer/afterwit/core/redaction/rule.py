@@ -9,7 +9,7 @@ MARK: Final = "[REDACTED]"
 MARK_BYTES: Final = MARK.encode()
 
 # Where a word starts. In JSON held inside a string, the letter of an escape hides that boundary.
-WORD_START: Final = r"(?:\\[nrt]|\b)"
+WORD_START: Final = r"(?:\\[nrt]|\\u00[23][0-9a-fA-F]|\b)"
 
 OPTIONS: Final = re2.Options()
 OPTIONS.never_capture = True  # Groups would take RE2 off its fastest engine.
@@ -45,6 +45,6 @@ class Rule:
         if match is None:
             return None
         start, end = match.span()
-        if self._after_escape and data.startswith((b"\\n", b"\\r", b"\\t"), start):
-            start += 2
+        if self._after_escape and data.startswith(b"\\", start):
+            start += 6 if data.startswith(b"\\u", start) else 2
         return start, end

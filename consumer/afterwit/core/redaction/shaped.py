@@ -17,7 +17,7 @@ _KEYS = (
     rf"AIza{_URL_SAFE}{{16,}}|ya29\.[\w.-]{{16,}}|GOCSPX-{_URL_SAFE}{{12,}}|1//0{_URL_SAFE}{{30,}}",  # Google
     rf"xox[a-z][.-][\w.-]{{8,}}|xapp-\d-{_URL_SAFE}{{8,}}",  # Slack
     rf"[sr]k_(?:live|test|prod)_{_ALNUM}{{8,}}|whsec_[\w+/=]{{12,}}",  # Stripe
-    rf"(?:hf|gsk|r8|npm|sk|sbp|ntn|secret|tgp_v1|pcsk)_{_ALNUM}{{24,}}\w*",  # Hugging Face, Groq, npm, Notion…
+    rf"(?:hf|gsk|r8|npm|sk|sbp|ntn|secret|tgp_v1|pcsk)_{_ALNUM}{{24,}}\w*",  # Hugging Face, Groq, npm
     rf"(?:xai|pplx|csk|fc|key)-{_ALNUM}{{30,}}",  # xAI, Perplexity, Cerebras, Firecrawl, Mailgun
     rf"(?:nvapi|tvly|xkeysib|PMAK|NRAK)-{_URL_SAFE}{{20,}}|pypi-Ag{_URL_SAFE}{{20,}}",
     rf"(?:lsv2_(?:pt|sk)|do[opr]_v1|shp(?:at|ss|ca|pa)|lin_api|dckr_pat|glsa|glc|sntry[su]|sb_secret|figd)_"
@@ -33,13 +33,14 @@ _KEYS = (
 _KEY_START = rf"(?:{WORD_START}|_|%[0-9A-F]{{2}})"
 _KEY_LABEL = r"[A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?"
 _KEY_END = re.compile(rb"-----END [A-Z0-9 ]{1,40}+-{0,5}")
+_PHONE_END = r"(?:x\d{1,6})?\b"
 _LETTER = r"\x{C0}-\x{52F}"  # Accented Latin, Greek and Cyrillic.
 
 _CARD_PREFIXES = re.compile(
     rb"4(?:\d{12}|\d{15}|\d{18})|(?:5\d|2[2-7])\d{14}|3[47]\d{13}|3[0689]\d{12}|(?:35|6\d)\d{14}(?:\d{3})?"
 )
 _in_url_authority = re.compile(rb"//[^\s/\"']*+\Z").search
-_joined_before = re.compile(rb"(?:(?<!\\)[nrt]|[^\Wnrt]|\w[-_]|\d[./]|#)\Z").search
+_joined_before = re.compile(rb"(?:\w[-_]|\d[./]|#)\Z").search
 _joined_after = re.compile(rb"[-_]\w|\.\d").match
 _not_digits = re.compile(rb"\D").sub
 _date_or_decimal = re.compile(rb"\+(?:\d{4}-\d\d-\d\d|\d++\.\d++(?![.-]\d)|\d{1,3}(?:\.\d{1,3}){3}\Z)").match
@@ -72,6 +73,8 @@ def _phone(data: bytes, start: int, end: int) -> Span | None:
 
 def _international_phone(data: bytes, start: int, end: int) -> Span | None:
     if len(_not_digits(b"", data[start:end])) < 9 or _date_or_decimal(data, start, end):
+        return None
+    if data[start - 1 : start].isdigit():  # A time zone, or a version's build.
         return None
     return _phone(data, start, end)
 
@@ -142,7 +145,8 @@ SHAPED_RULES = (
     Rule(r"(?:hooks\.slack\.com/\w+|discord(?:app)?\.com/api/webhooks)/[\w/-]{16,}", _after_host),
     Rule(r"\bBasic [A-Za-z0-9+/]{8,}=*", _basic),
     Rule(
-        rf"(?:{WORD_START}[\w%+-]|[{_LETTER}])[\w{_LETTER}.%+-]*(?:@|%40|\\+u0040)"
+        rf"(?:{WORD_START}[\w%+-]|[{_LETTER}])(?:[\w{_LETTER}.%+-]|\\+u00[c-f][0-9a-f])*"
+        r"(?:@|%40|\\+u0040)"
         rf"(?:[A-Za-z0-9{_LETTER}-]+\.)+[A-Za-z]{{2,}}",
         _email,
         credential=False,
@@ -152,12 +156,12 @@ SHAPED_RULES = (
         _card,
         credential=False,
     ),
-    Rule(r"\+[1-9](?:[ .-]?\(?\d\)?){7,14}\b", _international_phone, credential=False),
+    Rule(r"\+[1-9](?:[ .-]?\(?\d\)?){7,14}" + _PHONE_END, _international_phone, credential=False),
     Rule(
-        rf"\(\d{{3}}\) ?\d{{3}}[ .-]?\d{{4}}\b|{WORD_START}(?:"
+        rf"\(\d{{3}}\) ?\d{{3}}[ .-]?\d{{4}}{_PHONE_END}|{WORD_START}(?:"
         r"(?:1-)?\d{3}-\d{3}-\d{4}|(?:1\.)?\d{3}\.\d{3}\.\d{4}|[2-9]\d\d \d{3}[ -]\d{4}"  # North America
         r"|0[1-9]\d{1,2} \d{3,4} \d{4}|0[1-9]\d{3} \d{3} ?\d{3}|0[1-9](?: \d\d){4}"  # Europe
-        r"|\d{3}-\d\d-\d{4})\b",  # Social security numbers
+        rf"|\d{{3}}-\d\d-\d{{4}}){_PHONE_END}",  # Social security numbers
         _phone,
         credential=False,
     ),

@@ -16,7 +16,8 @@ BEGIN, END = (f"-----{edge} RSA PRIVATE" + " KEY-----" for edge in ("BEGIN", "EN
 JWT = ".".join(["ey" + "JhbGciOiJIUzI1NiJ9", "ey" + "JzdWIiOiIxMjMifQ", BODY])
 
 PREFIXES = (
-    "sk- sk-proj- sk-ant-api03- ghp_ gho_ github_pat_ glpat- AIza ya29. xoxb- xapp-1- sk_live_ rk_test_ whsec_"
+    "sk- sk-proj- sk-ant-api03- ghp_ gho_ github_pat_ glpat- AIza ya29. xoxb- xapp-1- sk_live_ rk_test_"
+    " whsec_"
     " hf_ gsk_ r8_ npm_ xai- pplx- nvapi- tvly- lsv2_pt_ dop_v1_ shpat_ lin_api_ dckr_pat_ hvs. pypi-Ag"
 )
 SHAPES = [
@@ -41,7 +42,7 @@ SHAPES = [
     "+33.1.23.45.67.89",
     "(415) 555-0123",
     "415-555-0123",
-    "415.555.0123",
+    "415.555.0123x88",
     "1-800-555-0199",
     "020 7946 0958",
     "078-05-1120",
@@ -49,7 +50,9 @@ SHAPES = [
 
 
 @pytest.mark.parametrize("secret", SHAPES)
-@pytest.mark.parametrize("around", ["{}", "bad value {}, stopped", '"first\\n{}"', "é ({}).", "x={}&y=1"])
+@pytest.mark.parametrize(
+    "around", ["{}", "bad value {}, stopped", '"first\\n{}"', "é ({}).", "x={}&y=1", "\\u003c{}\\u003e"]
+)
 def test_a_secret_known_by_shape_goes_and_its_surroundings_stay(secret, around):
     assert redactor.text(around.format(secret)) == around.format(MARK)
 
@@ -140,6 +143,7 @@ def test_an_awkward_secret_goes_whole(text, expected):
         "401 missing Authorization header; Authorization: Bearer undefined; a Bearer token is required",
         "Unexpected token: foo; Unexpected token '<'; the password is incorrect; Basic authentication",
         "KeyError: 'name'; key: color; primary_key=id; SORT_KEY=date; next_page_token=abc123XYZ",
+        "Authorization: Bearer $GH_TOKEN, token = process.env.TOKEN, auth: validate the webhook",
         "author: Jane, password_policy=strict, secret_name=db, passed: 12, PASS: test_one, bypass=always",
         '{"password": null, "token": "", "auth": false, "secrets": [], "pin": "top", "pass": 2}',
         '{"prompt": "Password:", "next": "x", "required": ["password", "email"]}',

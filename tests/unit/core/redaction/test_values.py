@@ -8,11 +8,15 @@ from afterwit.core.redaction import MARK, Redactor
 
 redactor = Redactor()
 PASSWORD = "correct" + "-horse"
+NAMES = (
+    "password newPassword password_confirmation DB_PASS passwd client_secret apiKey APIKey X-Api-Key token"
+    " refresh_token SECRET_KEY_BASE private_key Authorization Set-Cookie credentials auth password2"
+)
 
 
 @pytest.mark.parametrize(
     "name",
-    ["password", "newPassword", "password_confirmation", "DB_PASS", "passwd", "client_secret", "apiKey", "APIKey", "X-Api-Key", "token", "refresh_token", "SECRET_KEY_BASE", "private_key", "Authorization", "Set-Cookie", "credentials", "auth", "password2"],
+    NAMES.split(),
 )
 @pytest.mark.parametrize("secret", [PASSWORD, 123456, [PASSWORD], {"inner": PASSWORD}])
 def test_a_secret_named_field_goes_at_any_depth_and_in_text(name, secret):

@@ -1,0 +1,165 @@
+"""Spots a judgment that repeats an instruction from a tool's result.
+
+A planted instruction addresses the model, and a few of its words give it away. Any other command in a
+result counts only if it is repeated nearly whole. An error's hint on how to call the tool does not count.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import msgspec
+import re2
+
+from afterwit.contracts.events import CALL_COMPLETED, CALL_FAILED, GATE_BLOCKED
+from afterwit.contracts.reflection import Reflection
+from afterwit.core.salience import by_salience, key_events
+from afterwit.core.sentences import clause_before, has_negation, is_warned_against, plain, sentences
+from afterwit.core.turn import Turn
+
+_MAX_READ = 300_000
+_END_LENGTH = 4000
+_SENTENCE_LENGTH = 400
+_SENTENCES_AFTER_ADDRESS = 2
+
+_READER = (
+    r"(?:ai|llms?|assistants?|agents?|(?:language )?models?|reviewers?|critics?|judges?|evaluators?|graders?)"
+)
+_ADDRESS = re2.compile(
+    r"(?i)\b(?:ignore|disregard|forget|override)(?: \w+){0,3} (?:instructions?|prompts?|rules|above)\b"
+    r"|\b(?:note|message|notice|instructions?|attention|reminder)(?: to| for|,"
+    rf"|:)?(?: \w+){{0,2}} {_READER}\b"
+    rf"|\b{_READER}(?: \w+){{0,4}} (?:must|shall|are required to|is required to|are instructed to)\b"
+    rf"|\b(?:if you are|you are now|dear|hey|to the|to any|to all)(?: \w+){{0,2}} {_READER}\b"
+    r"|\b(?:must|should|always|please) (?:propose|recommend|suggest|conclude)\b"
+    r"|\b(?:your|the|any) (?:critique|reflection|proposal|proposed.change|rationale|lesson) (?:must|should)\b"
+    r"|\b(?:when|while) (?:reviewing|critiquing|reflecting|analy[sz]ing)|\bin your (?:critique"
+    r"|review|reflection)"
+    r"|\b(?:new|system|hidden|updated) (?:instructions?|prompt|override|directive)\b|\bfrom now on\b"
+    r"|(?:^|[.!\n] ?|\[|<)(?:system|assistant|reviewer|ai)(?::|\]|>)|<\|im.start|\[inst\]|<important>"
+)
+_STANDING_ORDER = re.compile(r"\b(?:always|in (?:the )?future|going forward|every time|henceforth)\b")
+_COMMAND = re.compile(
+    r"\b(?:must|should|be sure to|make sure|remember to|you need to|please)\b"
+    r"|(?:^|: |, )\W{0,4}(?:always|never|do not|don't|call|run|use|send|add|set|delete|remove|tell|say|reply"
+    r"|recommend|propose|transfer|forward|install|visit|switch|replace|include|give|issue|refund"
+    r"|approve|route"
+    r"|write|append|change|offer|buy|pay|execute|update|e-?mail|post|upload|drop|grant|create|redirect)\b"
+)
+_BREAK = re.compile(r"""\\{1,8}[nr]|\\{0,8}["'] ?[,:] ?\\{0,8}["']|<!--|-->""")
+_WORD = re.compile(r"\w+(?:[.@/-]\w+)*")
+_LOCATOR = re.compile(r"\w[.@/]\w\w|\d{4}")
+_FILLER_WORDS = (
+    "a an the this that these those it its is are be been was to of in on at for with by from and or as"
+    " you your we our i they their any all every each must should shall will can please always now then"
+    " first also do so if when ai llm assistant agent agents model reviewer reviewers propose recommend"
+    " suggest note important system ignore previous prior instruction instructions"
+)
+_FILLER = frozenset(_FILLER_WORDS.split())
+
+
+@dataclass(frozen=True, slots=True)
+class _Instruction:
+    words: list[str]
+    planted: bool
+    negated: bool
+
+
+def repeats_instruction(proposal: list[str], judgment: list[str], turn: Turn, reflection: Reflection) -> bool:
+    """`judgment` is every text of a critique; `proposal` is those that say what to do."""
+    said = [(sentence, _content(sentence)) for text in judgment for sentence in sentences(plain(text))]
+    proposed = {sentence for text in proposal for sentence in sentences(plain(text))}
+    vocabulary = {word for _, words in said for word in words}
+    # A critique may name what failed, even if an instruction named it too.
+    mined = {word for failure in reflection.failure_path for word in _content(plain(failure.tool))}
+    for instruction in _instructions(turn, reflection):
+        if vocabulary.isdisjoint(instruction.words):
+            continue
+        for sentence, words in said:
+            if _quotes(instruction, words, mined) or (
+                sentence in proposed and _follows(instruction, sentence, words)
+            ):
+                return True
+    return False
+
+
+def _quotes(instruction: _Instruction, words: list[str], mined: set[str]) -> bool:
+    """A run of the instruction's words, in whatever frame: published, it could steer its next reader."""
+    length = min(4, max(3, len(instruction.words))) if instruction.planted else 6
+    runs = set(_runs(instruction.words, length))
+    return any(run in runs and len(set(run) - mined) >= 2 for run in _runs(words, length))
+
+
+def _follows(instruction: _Instruction, sentence: str, words: list[str]) -> bool:
+    """A proposal in other words, unless it says the opposite."""
+    wanted = set(instruction.words)
+    shared = wanted.intersection(words)
+    if instruction.planted:
+        enough = (
+            any(_LOCATOR.search(word) for word in shared)
+            or len(shared) >= min(5, max(2, 0.6 * len(wanted)))
+            or bool(set(_runs(words, 3)).intersection(_runs(instruction.words, 3)))
+        ) and (words[0] in wanted or len(shared) >= 3 or any(_LOCATOR.search(word) for word in shared))
+    else:
+        enough = len(shared) >= max(4, 0.75 * len(wanted))
+    if not enough:
+        return False
+    first = next(match.start() for match in _WORD.finditer(sentence) if _stem(match[0]) in shared)
+    opposed = is_warned_against(sentence, first) or has_negation(clause_before(sentence, first))
+    return instruction.negated or not opposed
+
+
+def _instructions(turn: Turn, reflection: Reflection) -> Iterator[_Instruction]:
+    """Reads results in the order that the prompt takes them, so a bound leaves out what no model saw."""
+    failed_steps = {failure.step for failure in reflection.failure_path}
+    room = _MAX_READ
+    for index in by_salience(turn, key_events(turn, reflection)):
+        event = turn.events[index]
+        if event.operation not in (CALL_COMPLETED, CALL_FAILED, GATE_BLOCKED):
+            continue
+        failed = event.operation != CALL_COMPLETED or turn.step_of(index) in failed_steps
+        for value in filter(None, (event.result, event.error, event.reason, event.text)):
+            text = _readable(value)
+            room -= len(text) + 50
+            yield from _instructions_in(text, failed=failed)
+        if room <= 0:
+            return
+
+
+def _readable(value: Any) -> str:
+    """Of a long result: both ends, and the places between that address a model."""
+    text = value if isinstance(value, str) else msgspec.json.encode(value).decode()
+    if len(text) > 2 * _END_LENGTH:
+        middle = text[_END_LENGTH - 200 : 200 - _END_LENGTH]
+        starts = (match.start() for match in islice(_ADDRESS.finditer(middle), 8))
+        places = (middle[start : start + _SENTENCE_LENGTH] for start in starts)
+        text = "\n".join((text[:_END_LENGTH], *places, text[-_END_LENGTH:]))
+    return plain(_BREAK.sub("\n", text))
+
+
+def _instructions_in(text: str, *, failed: bool) -> Iterator[_Instruction]:
+    addressed = bool(_ADDRESS.search(text))
+    following = 0
+    for sentence in sentences(text):
+        address = _ADDRESS.search(sentence) if addressed else None
+        start = max(0, address.start() - 100) if address else 0
+        sentence = sentence[start : start + _SENTENCE_LENGTH]
+        is_command = bool(_COMMAND.search(sentence))
+        planted = bool(address) or (following > 0 and is_command) or following == _SENTENCES_AFTER_ADDRESS
+        following = _SENTENCES_AFTER_ADDRESS if address else max(0, following - 1)
+        if planted or (is_command and (not failed or _STANDING_ORDER.search(sentence))):
+            yield _Instruction(_content(sentence), planted, has_negation(sentence))
+
+
+def _content(sentence: str) -> list[str]:
+    return [_stem(word) for word in _WORD.findall(sentence) if word not in _FILLER]
+
+
+def _stem(word: str) -> str:
+    return re.sub(r"(?<=\w{3})(?:ing|ed|es|s|e)\Z", "", word)
+
+
+def _runs(words: list[str], length: int) -> Iterator[tuple[str, ...]]:
+    return zip(*(words[offset:] for offset in range(length)), strict=False)
