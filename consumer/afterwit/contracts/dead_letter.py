@@ -5,6 +5,7 @@ from typing import Final, Literal
 from pydantic import BaseModel, Field
 
 DEAD_LETTER: Final = "dead_letter"
+CAUSES: Final = ("empty", "too_large", "too_deep", "not_json", "not_an_event", "not_otlp", "internal_error")
 
 
 class DeadLetter(BaseModel):
@@ -16,9 +17,7 @@ class DeadLetter(BaseModel):
     topic: str
     partition: int
     offset: int
-    cause: str = Field(
-        description="`empty`, `too_large`, `too_deep`, `not_json`, `not_an_event` or `not_otlp`."
-    )
+    cause: str = Field(description=f"One of: {', '.join(CAUSES)}.")
     detail: str
     key: str | None
     value: str = Field(description="The start of the record, as text.")

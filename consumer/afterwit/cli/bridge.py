@@ -1,0 +1,25 @@
+"""`afterwit bridge`"""
+
+from afterwit.cli.command import Command
+from afterwit.cli.logs import configure_logs
+from afterwit.cli.signals import until_signalled
+from afterwit.core.redaction import Redactor
+from afterwit.settings.base import LogSettings
+from afterwit.settings.consumer import BridgeSettings
+from afterwit.settings.redaction import RedactionSettings
+
+
+class Options(LogSettings, RedactionSettings, BridgeSettings):
+    """Reads OTLP requests or unkeyed events from --source, and writes them to --topic, keyed by trace."""
+
+
+async def run(options: Options) -> int:
+    from afterwit.pipeline.bridge import bridge
+
+    configure_logs(options)
+    redactor = Redactor(options.redact)
+    await until_signalled(lambda stopping: bridge(options, redactor, stopping), options.shutdown_timeout + 10)
+    return 0
+
+
+COMMAND = Command(Options, run)

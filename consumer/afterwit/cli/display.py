@@ -1,0 +1,109 @@
+"""Reflections and progress, for people."""
+
+import shutil
+import sys
+import textwrap
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Final
+
+from afterwit.cli.terminal import one_line
+from afterwit.contracts.reflection import Failure, Reflection
+
+_FAILURES_SHOWN: Final = 12
+_ACTORS = {"agent": "the agent", "tool": "the tool's author", "platform": "the operators"}
+_NOTES = {
+    "system": "system turn(s) skipped",
+    "own": "of afterwit's own records skipped",
+    "repeat": "repeated event(s) dropped",
+    "late": "event(s) dropped that came after their turn had ended",
+    "evicted": "turn(s) ended early for lack of memory (--max-open-bytes)",
+}
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def labelled(label: str, text: str) -> str:
+    width = max(60, min(100, shutil.get_terminal_size((100, 24)).columns))
+    return textwrap.fill(
+        one_line(text, 1200), width, initial_indent=f"    {label:<9}", subsequent_indent=" " * 13
+    )
+
+
+def describe(reflection: Reflection) -> str:
+    return "\n".join(_lines(reflection))
+
+
+def _lines(reflection: Reflection) -> Iterator[str]:
+    troubled = reflection.failures or reflection.loops or reflection.outcome in ("error", "incomplete")
+    name = reflection.telemetry_ref.trace_id + (f" / {reflection.turn_id}" if reflection.turn_id else "")
+    facts = [one_line(reflection.agent, 40), reflection.outcome, counted(reflection.tool_calls, "call")]
+    if reflection.failures:
+        facts.append(counted(reflection.failures, "failure"))
+    facts.append(f"priority {reflection.priority:.2f}")
+    yield f"{'✗' if troubled else '✓'} {one_line(name, 80)}  {' · '.join(facts)}"
+    for failure in reflection.failure_path[:_FAILURES_SHOWN]:
+        yield _failure_line(failure)
+    if (more := reflection.failures - min(len(reflection.failure_path), _FAILURES_SHOWN)) > 0:
+        yield labelled("…", f"and {more:,} more")
+    for loop in reflection.loops[:_FAILURES_SHOWN]:
+        yield labelled("loop", f"{loop.tool}, {loop.count} times with the same arguments and result")
+    if reflection.cut:
+        yield labelled("cut", f"{counted(reflection.cut.events, 'event')} left out of this oversized turn")
+    if change := reflection.proposed_change:
+        source = reflection.source + (f", {reflection.reason}" if reflection.reason else "")
+        yield labelled("proposal", change.what)
+        yield labelled("why", change.why)
+        yield labelled("how", change.how)
+        yield labelled("for", f"{_ACTORS[change.scope]} · {change.category} · source: {source}")
+        yield ""
+
+
+def _failure_line(failure: Failure) -> str:
+    recovery = failure.recovery + (", recovered" if failure.recovered else "")
+    label = "check" if failure.call is None else f"call {failure.call}"
+    return labelled(label, f"{failure.tool}: {one_line(failure.error, 160)} → {recovery}")
+
+
+class Printer:
+    """Prints reflections to standard output, and progress and a closing tally to standard error."""
+
+    def __init__(self, as_json: bool) -> None:
+        self.turns = 0
+        self._as_json = as_json
+        self._failing = 0
+        self._fallbacks: Counter[str] = Counter()
+        self._counts: Counter[str] = Counter()
+        self._next_report = time.monotonic() + 2
+
+    def count(self, reflections: Iterable[Reflection], counts: Mapping[str, int]) -> None:
+        self._counts.update(counts)
+        for reflection in reflections:
+            self.turns += 1
+            self._failing += bool(reflection.failures)
+            if reflection.reason in ("budget", "model_error", "invalid_output", "unsafe_output"):
+                self._fallbacks[reflection.reason] += 1
+
+    def show(self, reflections: Iterable[Reflection]) -> None:
+        for reflection in reflections:
+            if self._as_json:
+                sys.stdout.buffer.write(reflection.model_dump_json().encode() + b"\n")
+            else:
+                print(describe(reflection))
+        sys.stdout.flush()
+
+    def progress(self, place: str) -> None:
+        if time.monotonic() >= self._next_report:
+            self._next_report = time.monotonic() + 2
+            print(f"{one_line(place)}: {counted(self.turns, 'turn')} so far", file=sys.stderr, flush=True)
+
+    def finish(self) -> None:
+        parts = [f"{counted(self.turns, 'turn')}, {self._failing:,} with failures"]
+        parts += [
+            f"{count:,} without the model's critique ({reason})" for reason, count in self._fallbacks.items()
+        ]
+        parts += [f"{self._counts[name]:,} {note}" for name, note in _NOTES.items() if self._counts[name]]
+        print("; ".join(parts), file=sys.stderr)

@@ -1,0 +1,57 @@
+"""`afterwit reflect`"""
+
+import math
+
+from pydantic import Field
+
+from afterwit.cli.command import Command
+from afterwit.cli.display import Printer
+from afterwit.cli.logs import configure_logs
+from afterwit.cli.trace_files import QUIET_SECONDS, FileSettings, TraceFiles
+from afterwit.core.checkpoint import Checkpoint
+from afterwit.core.records import PlainRecord
+from afterwit.pipeline.stream import Pipeline, Stream
+from afterwit.settings.base import LogSettings, OutputSettings
+from afterwit.settings.pipeline import PipelineSettings
+
+
+class Options(LogSettings, PipelineSettings, OutputSettings, FileSettings):
+    """Reflects on trace files, with no broker. For timeouts, each event counts as a millisecond."""
+
+    summary: bool = Field(False, description="Rank the kinds of failure instead of listing each turn.")
+
+
+async def run(options: Options) -> int:
+    configure_logs(options)
+    printer = Printer(options.as_json)
+    async with Pipeline(options) as pipeline, Stream(pipeline, Checkpoint.at(0), always_wait=True) as stream:
+        files = TraceFiles(options.files, pipeline.redactor, options.max_record_bytes)
+
+        def hand_out() -> None:
+            output = stream.take()
+            printer.count(output.reflections, output.counts)
+            printer.show(output.reflections)
+            for letter in output.dead_letters:
+                files.report(f"before {files.place}: {letter.detail}")
+            printer.progress(files.place)
+
+        position, waited_ms = 0, 1
+        async for chunk in files.chunks():
+            records = [
+                PlainRecord(at, at + waited_ms, record.value) for at, record in enumerate(chunk, position)
+            ]
+            position += len(records)
+            waited_ms += 0 if chunk else round(QUIET_SECONDS * 1000)
+            stream.feed(records, position, math.inf, None if chunk else QUIET_SECONDS)
+            hand_out()
+            while pipeline.is_full:
+                await stream.progress(1)
+                hand_out()
+        stream.assembler.end_all()
+        async for _ in stream.finishing():
+            hand_out()
+    printer.finish()
+    return files.finish()
+
+
+COMMAND = Command(Options, run)

@@ -1,0 +1,48 @@
+"""`afterwit send`"""
+
+import sys
+
+from pydantic import Field
+
+from afterwit.cli.command import Command
+from afterwit.cli.display import counted
+from afterwit.cli.logs import configure_logs
+from afterwit.cli.trace_files import FileSettings, TraceFiles
+from afterwit.core.publishing import RECORD_OVERHEAD
+from afterwit.core.redaction import Redactor
+from afterwit.errors import Retry
+from afterwit.settings.base import LogSettings
+from afterwit.settings.kafka import InputSettings
+
+_PROGRESS_EVERY = 100_000
+
+
+class Options(LogSettings, InputSettings, FileSettings):
+    """Publishes trace files to the input topic, keyed by trace. Events are sent as they are, not redacted."""
+
+    partitions: int = Field(6, ge=1, le=10_000, description="For the topic, if it has to be created.")
+
+
+async def run(options: Options) -> int:
+    from afterwit.adapters.kafka import Cluster
+
+    configure_logs(options)
+    sent = 0
+    async with Cluster(options) as cluster:
+        await cluster.ensure_topic(options.topic, options.partitions)
+        limit = await cluster.message_limit(options.topic)
+        files = TraceFiles(options.files, Redactor(), limit - RECORD_OVERHEAD)
+        async with cluster.writer(message_limit=limit) as writer:
+            async for chunk in files.chunks():
+                try:
+                    await writer.send(options.topic, [(each.trace_id.encode(), each.value) for each in chunk])
+                except Retry as error:
+                    raise Retry(f"{error}; the first {sent:,} events were sent") from None
+                if (sent + len(chunk)) // _PROGRESS_EVERY > sent // _PROGRESS_EVERY:
+                    print(f"{files.place}: {sent + len(chunk):,} events so far", file=sys.stderr)
+                sent += len(chunk)
+    print(f"Sent {counted(sent, 'event')} to {options.topic}.", file=sys.stderr)
+    return files.finish()
+
+
+COMMAND = Command(Options, run)

@@ -1,0 +1,156 @@
+"""Reads the files that a command names, in bounded chunks, and reports what is wrong in them."""
+
+import asyncio
+import sys
+import threading
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Annotated, Final
+
+from pydantic import Field, field_validator
+
+from afterwit.cli.display import counted
+from afterwit.cli.terminal import one_line
+from afterwit.core.redaction import Redactor
+from afterwit.errors import Stop
+from afterwit.formats.files import FileProblem, FileRecord, read_file
+from afterwit.settings.base import Positional, Settings
+
+_CHUNK_RECORDS: Final = 500
+_CHUNK_BYTES: Final = 2 << 20
+_PROBLEMS_SHOWN: Final = 20
+QUIET_SECONDS: Final = 0.05
+
+
+class FileSettings(Settings):
+    files: Annotated[tuple[str, ...], Positional("FILE…")] = Field(
+        description="Events, transcripts or OTLP; the format is detected, and - is standard input."
+    )
+
+    @field_validator("files")
+    @classmethod
+    def _exist(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        """Before any work, so that a slip in the last name does not cost a half-finished run."""
+        for name in names:
+            if name != "-" and (not Path(name).exists() or Path(name).is_dir()):
+                cause = "it is a folder; name the files in it" if Path(name).is_dir() else "no such file"
+                raise Stop(f"cannot read {name}: {cause}")
+        return names
+
+
+class TraceFiles:
+    def __init__(self, names: Sequence[str], redactor: Redactor, max_record_bytes: int) -> None:
+        self.place = ""
+        self._names = names
+        self._redactor = redactor
+        self._max_record_bytes = max_record_bytes
+        self._problems = self._ignored = 0
+
+    async def chunks(self) -> AsyncIterator[list[FileRecord]]:
+        """An empty chunk means that a pipe has had nothing to give for `QUIET_SECONDS`."""
+        for name in self._names:
+            async for chunk in _chunker(name)(self._records(name)):
+                if chunk:
+                    self.place = f"{name}:{chunk[-1].line}"
+                yield chunk
+
+    def report(self, problem: str) -> None:
+        self._problems += 1
+        if self._problems <= _PROBLEMS_SHOWN:
+            print(f"afterwit: {one_line(self._redactor.clip(problem, 500), 500)}", file=sys.stderr)
+
+    def finish(self) -> int:
+        """The exit code: 2 if any of the input could not be read."""
+        if self._ignored:
+            print(f"Passed over {counted(self._ignored, 'line')} without an event.", file=sys.stderr)
+        if self._problems:
+            print(
+                f"afterwit: {counted(self._problems, 'problem')} in the input; the rest was read",
+                file=sys.stderr,
+            )
+        return 2 if self._problems else 0
+
+    def _records(self, name: str) -> Iterator[FileRecord]:
+        found, first_ignored, problems_before = False, None, self._problems
+        for item in read_file(name):
+            if isinstance(item, FileProblem):
+                if item.ignorable:
+                    self._ignored += 1
+                    first_ignored = first_ignored or item
+                else:
+                    self.report(str(item))
+            elif len(item.value) + len(item.trace_id) > self._max_record_bytes:
+                self.report(
+                    f"{name}:{item.line}: an event of {len(item.value):,} bytes; "
+                    f"the limit is {self._max_record_bytes:,}"
+                )
+            else:
+                found = True
+                yield item
+        if first_ignored and not found and self._problems == problems_before:
+            self.report(f"{name} holds no events, transcripts or spans ({first_ignored})")
+
+
+def _chunker(name: str) -> Callable[[Iterator[FileRecord]], AsyncIterator[list[FileRecord]]]:
+    return _from_file if name != "-" and Path(name).is_file() else _from_pipe
+
+
+async def _from_file(records: Iterator[FileRecord]) -> AsyncIterator[list[FileRecord]]:
+    chunk: list[FileRecord] = []
+    size = 0
+    for record in records:
+        chunk.append(record)
+        size += len(record.value)
+        if len(chunk) >= _CHUNK_RECORDS or size >= _CHUNK_BYTES:
+            yield chunk
+            chunk, size = [], 0
+            await asyncio.sleep(0)
+    if chunk:
+        yield chunk
+
+
+class _Handover:
+    """Passes records from a thread that blocks on a pipe to the event loop, one chunk at most."""
+
+    def __init__(self) -> None:
+        self.done = False
+        self.error: Exception | None = None
+        self._chunk: list[FileRecord] = []
+        self._size = 0
+        self._changed = threading.Condition()
+
+    def fill(self, records: Iterator[FileRecord]) -> None:
+        try:
+            for record in records:
+                with self._changed:
+                    if self._is_full():
+                        self._changed.notify()
+                        self._changed.wait_for(lambda: not self._is_full())
+                    self._chunk.append(record)
+                    self._size += len(record.value)
+        except Exception as error:
+            self.error = error
+        with self._changed:
+            self.done = True
+            self._changed.notify()
+
+    def take(self) -> tuple[list[FileRecord], bool]:
+        with self._changed:
+            self._changed.wait_for(lambda: self.done or self._is_full(), QUIET_SECONDS)
+            chunk, self._chunk, self._size = self._chunk, [], 0
+            self._changed.notify()
+            return chunk, self.done
+
+    def _is_full(self) -> bool:
+        return len(self._chunk) >= _CHUNK_RECORDS or self._size >= _CHUNK_BYTES
+
+
+async def _from_pipe(records: Iterator[FileRecord]) -> AsyncIterator[list[FileRecord]]:
+    handover, done = _Handover(), False
+    # A daemon, so that Ctrl-C does not wait for the pipe's next line.
+    threading.Thread(target=handover.fill, args=(records,), daemon=True).start()
+    while not done:
+        chunk, done = await asyncio.to_thread(handover.take)
+        yield chunk
+    if handover.error:
+        raise handover.error

@@ -1,0 +1,7 @@
+"""Buffers a partition's events until their turn ends."""
+
+from afterwit.core.assembly.assembler import Assembler
+from afterwit.core.assembly.buffers import Buffer, SpanBuffer
+from afterwit.core.assembly.pressure import relieve
+
+__all__ = ["Assembler", "Buffer", "SpanBuffer", "relieve"]
