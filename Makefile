@@ -1,0 +1,40 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: install demo test lint faults benchmarks figures generate lock
+
+install: .venv/installed  ## Create .venv from the lock file
+
+.venv/installed: requirements.lock pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --require-hashes --requirement requirements.lock
+	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
+	touch $@
+
+demo: install  ## The whole loop on an embedded broker
+	$(BIN)/afterwit demo
+
+test: install  ## All tests; those on Apache Kafka need Java 17+ and Maven
+	$(BIN)/pytest
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+faults: install  ## The long fault test: 30,000 turns, three consumers, Apache Kafka
+	$(BIN)/python -m tests.benchmarks.faults
+
+benchmarks: install  ## Speed, memory and cost; run it on an idle machine
+	for name in speed memory cost tracing; do $(BIN)/python -m tests.benchmarks.$$name || exit; done
+
+figures: install  ## Accuracy; needs the evaluation data (docs/development.md)
+	for name in otlp transcripts effect; do $(BIN)/python -m tests.benchmarks.$$name || exit; done
+
+generate: install  ## Rewrite schemas/ and the references in docs/ from the code
+	$(BIN)/python -m tests.support.generated
+
+lock:  ## Needs uv
+	uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate \
+		pyproject.toml --group dev --output-file requirements.lock
