@@ -1,8 +1,15 @@
-"""What `afterwit lessons serve` gives an agent."""
+"""Lessons: as an agent recalls them, and as `afterwit lessons list --json` prints them."""
 
+from datetime import datetime
 from typing import Literal
 
 from pydantic import BaseModel, Field
+
+from afterwit.contracts.reflection import Category, Scope
+
+Status = Literal["candidate", "ready", "active", "rejected", "retired"]
+Effect = Literal["unknown", "helps", "no_effect", "harms"]
+Author = Literal["rules", "postmortem", "model", "person"]
 
 
 class LessonText(BaseModel):
@@ -23,3 +30,87 @@ class Recall(BaseModel):
     )
     withhold: float = Field(ge=0, le=1, description="The share of turns that each lesson is withheld from.")
     left_out: int = Field(0, description="Active lessons that did not fit the budget.")
+
+
+class GateTest(BaseModel):
+    name: Literal["actionable", "grounded", "borne_out"]
+    passed: bool
+    detail: str
+
+
+class Group(BaseModel):
+    """The turns that were shown a lesson, or those that it was withheld from."""
+
+    turns: int
+    failed: int
+    rate: float | None = Field(description="Null while the group is empty.")
+
+
+class Comparison(BaseModel):
+    shown: Group
+    withheld: Group
+    interval: tuple[float, float] | None = Field(
+        description="Holds the shown rate less the withheld rate, however often it is read. "
+        "Null while a group is too small."
+    )
+
+
+class Trial(BaseModel):
+    """What happened since the lesson's present text was approved."""
+
+    own: Comparison = Field(description="Turns with the lesson's own signature.")
+    overall: Comparison = Field(description="Turns with any failure.")
+
+
+class Lesson(BaseModel):
+    """What one agent should learn from one signature."""
+
+    schema_version: Literal[1] = 1
+    lesson_id: str
+    agent: str
+    signature: str
+    subject: str = Field(description="The tool, check or signal that it is about; empty if none.")
+    category: Category
+    scope: Scope = Field(description="Only `agent` reaches a prompt; the rest is for people.")
+    text: str
+    author: Author
+    status: Status
+    seen: int = Field(description="Distinct turns in the window.")
+    last_seen: datetime | None
+    harm: float = Field(description="The sum of those turns' priorities; a recovered failure counts half.")
+    gate: list[GateTest]
+    effect: Effect
+    trial: Trial | None = Field(description="Null until it is approved.")
+    retire_because: str | None = Field(description="Set while an active lesson is offered for retirement.")
+
+
+class Example(BaseModel):
+    """A turn behind a lesson."""
+
+    reflection_id: str
+    trace_id: str
+    timestamp: datetime | None
+    error: str
+    rationale: str | None
+
+
+class Change(BaseModel):
+    at: datetime
+    by: str
+    action: Literal["proposed", "reworded", "approved", "edited", "rejected", "retired"]
+    text: str = Field(description="The lesson's text after the change.")
+    reason: str | None
+
+
+class TrendPoint(BaseModel):
+    hour: datetime
+    seen: int
+
+
+class LessonDetail(Lesson):
+    """What `afterwit lessons show --json` prints."""
+
+    examples: list[Example] = Field(description="The turns learned last.")
+    trend: list[TrendPoint] = Field(description="Only hours with a turn; turns with no time are left out.")
+    related: list[Lesson] = Field(description="Other active lessons about the same tool, check or signal.")
+    history: list[Change]

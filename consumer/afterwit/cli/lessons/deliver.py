@@ -1,0 +1,73 @@
+"""`afterwit lessons export` and `serve`: the two ways by which lessons reach agents."""
+
+import asyncio
+import logging
+import sys
+from pathlib import Path
+
+from pydantic import Field
+
+from afterwit.cli.logs import configure_logs
+from afterwit.cli.signals import until_signalled
+from afterwit.cli.terminal import one_line
+from afterwit.errors import Stop
+from afterwit.lessons import recall
+from afterwit.lessons.catalog import agents_of
+from afterwit.lessons.store import Store
+from afterwit.settings.base import LogSettings
+from afterwit.settings.lessons import BudgetSettings, ServeSettings, StoreSettings
+
+_WATCH_SECONDS = 1
+
+log = logging.getLogger(__name__)
+
+
+class ExportOptions(LogSettings, BudgetSettings, StoreSettings):
+    """Print an agent's active lessons as a MEMORY.md, to put before its system prompt."""
+
+    agent: str = Field(description="Whose lessons.")
+    file: Path | None = Field(None, description="Write this file, atomically, instead of printing.")
+    watch: bool = Field(False, description="Keep --file current until stopped.")
+
+
+class ServeOptions(LogSettings, ServeSettings, StoreSettings):
+    """Serve lessons to agents, and the review page to people."""
+
+
+async def export(options: ExportOptions) -> int:
+    configure_logs(options)
+    if options.watch and not options.file:
+        raise Stop("--watch needs --file")
+
+    async def keep_current(store: Store, path: Path) -> None:
+        while True:
+            if recall.write_if_changed(path, recall.export(store, options.agent, options)):
+                log.info("wrote %s", path)
+            if not options.watch:
+                return
+            await asyncio.sleep(_WATCH_SECONDS)
+
+    with Store(options.db, create=False) as store:
+        if (agents := agents_of(store)) and options.agent not in agents:
+            note = f"No lesson is about {options.agent}. The store knows: {', '.join(agents)}."
+            print(one_line(note, 500), file=sys.stderr)
+        if path := options.file:
+            await until_signalled(lambda _: keep_current(store, path), patience=0)
+        else:
+            print(recall.export(store, options.agent, options), end="")
+    return 0
+
+
+async def serve(options: ServeOptions) -> int:
+    from afterwit.lessons.server import serving
+
+    configure_logs(options)
+
+    async def serve_forever(store: Store) -> None:
+        async with serving(store, options) as address:
+            log.info("serving lessons and the review page at %s", address)
+            await asyncio.Event().wait()
+
+    with Store(options.db) as store:
+        await until_signalled(lambda _: serve_forever(store), patience=0)
+    return 0

@@ -1,0 +1,112 @@
+"""`afterwit lessons learn`."""
+
+import asyncio
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+from typing import Annotated, Any, cast
+
+from pydantic import Field
+
+from afterwit.cli.logs import configure_logs
+from afterwit.cli.signals import until_signalled
+from afterwit.cli.terminal import one_line
+from afterwit.contracts.reflection import Reflection
+from afterwit.errors import Stop
+from afterwit.lessons.catalog import list_lessons, shelve
+from afterwit.lessons.store import Store
+from afterwit.settings.base import CommandLineOnly, LogSettings, Positional
+from afterwit.settings.kafka import KafkaSettings, TopicName
+from afterwit.settings.lessons import Policy, StoreSettings
+
+_PROBLEMS_PRINTED = 20
+_RESULTS = {
+    "counted": "counted",
+    "clean": "clean",
+    "repeated": "learned before",
+    "too_old": "older than the window",
+    "unreadable": "unreadable",
+}
+
+
+class Options(LogSettings, KafkaSettings, Policy, StoreSettings):
+    """Count reflections into lessons, from files or else from Kafka."""
+
+    files: Annotated[tuple[str, ...], Positional("FILE")] = Field(
+        (), description="Reflections, as `reflect --json` prints them; - is standard input."
+    )
+    output: TopicName = Field("reflections", description="The topic of reflections, as given to `run`.")
+    drain: bool = Field(False, description="Exit once all that the topic holds now is learned.")
+    reread: Annotated[bool, CommandLineOnly()] = Field(
+        False, description="Read the topic from its start. No turn is counted twice."
+    )
+    metrics_host: str = Field("127.0.0.1", description="The address for --metrics-port.")
+    metrics_port: int = Field(
+        0,
+        ge=0,
+        le=65535,
+        description="While following Kafka, serves /metrics, /healthz and /readyz; 0 is off.",
+    )
+
+
+def run(options: Options) -> int:
+    configure_logs(options)
+    with Store(options.db) as store:
+        store.set_policy(options)
+        turns = _learn_files(store, options.files) if options.files else asyncio.run(_follow(store, options))
+        if turns["unreadable"] and turns["unreadable"] == turns.total():
+            raise Stop("no reflection could be read")
+        shelves = shelve(list_lessons(store))
+    counts = ", ".join(f"{turns[result]:,} {words}" for result, words in _RESULTS.items() if turns[result])
+    print(
+        f"Reflections: {counts or 'none'}. Lessons: {len(shelves.queue)} ready for review, "
+        f"{len(shelves.candidates)} not ready, {len(shelves.people)} for people, "
+        f"{len(shelves.active)} active.",
+        file=sys.stderr,
+    )
+    return 0
+
+
+def _learn_files(store: Store, files: tuple[str, ...]) -> Counter[str]:
+    from afterwit.lessons.learning import BATCH_SIZE, learn
+    from afterwit.lessons.records import read_reflections
+
+    turns: Counter[str] = Counter()
+
+    def readable(name: str) -> Iterator[Reflection]:
+        for found in read_reflections(name):
+            if isinstance(found, Reflection):
+                yield found
+                continue
+            turns["unreadable"] += 1
+            if turns["unreadable"] <= _PROBLEMS_PRINTED:
+                print(one_line(f"afterwit: skipped {found}", 500), file=sys.stderr)
+
+    for reflections in map(readable, files):
+        while batch := list(islice(reflections, BATCH_SIZE)):
+            turns.update(learn(store, batch).turns)
+    return turns
+
+
+async def _follow(store: Store, options: Options) -> Counter[str]:
+    from afterwit.adapters.kafka import Cluster
+    from afterwit.lessons.follow import Follower
+    from afterwit.lessons.metrics import LearnMetrics
+    from afterwit.pipeline.monitoring import monitoring
+
+    metrics, cluster = LearnMetrics(store), Cluster(options)
+    follower = Follower(store, cluster, options.output, metrics)
+
+    async def follow(_: asyncio.Event) -> None:
+        # `monitoring` reads only the registry of the metrics that it is given.
+        monitor = monitoring(
+            options.metrics_host, options.metrics_port, cast(Any, metrics), lambda: follower.problem
+        )
+        async with monitor, cluster:
+            if options.reread:
+                store.forget_positions(options.output)
+            await follower.run(options.drain)
+
+    await until_signalled(follow, patience=0)
+    return follower.turns

@@ -1,0 +1,125 @@
+"""`afterwit lessons list` and `show`."""
+
+import sys
+from typing import Annotated
+
+from pydantic import Field
+
+from afterwit.cli.terminal import one_line
+from afterwit.contracts.lessons import Lesson, Status
+from afterwit.lessons.catalog import lesson_detail, list_lessons, shelve
+from afterwit.lessons.effect import describe
+from afterwit.lessons.store import Store
+from afterwit.settings.base import CommandLineOnly, OutputSettings, Positional
+from afterwit.settings.lessons import QueueSettings, StoreSettings
+
+_HEADINGS = {
+    "queue": "Ready for review",
+    "active": "Active",
+    "people": "For people: no agent can fix these",
+    "candidates": "Candidates",
+    "closed": "Rejected and retired",
+}
+
+
+class LessonOptions(StoreSettings):
+    lesson_id: Annotated[str, Positional("ID")] = Field(description="The lesson, by its id in `list`.")
+
+
+class ListOptions(OutputSettings, QueueSettings, StoreSettings):
+    """List lessons, the most harmful failure first. --json gives them all."""
+
+    agent: Annotated[str | None, CommandLineOnly()] = Field(None, description="Only this agent's lessons.")
+    status: Annotated[Status | None, CommandLineOnly()] = Field(
+        None, description="Only lessons of this status, and all of them."
+    )
+
+
+class ShowOptions(OutputSettings, LessonOptions):
+    """Show a lesson with its gate, evidence, effect and history."""
+
+
+def list_all(options: ListOptions) -> int:
+    # Not an error: a learner may be about to create it.
+    if not options.db.exists():
+        print(f"There is no store at {options.db} yet: `afterwit lessons learn` creates it.", file=sys.stderr)
+        return 0
+    with Store(options.db) as store:
+        lessons = [
+            each for each in list_lessons(store, options.agent) if options.status in (None, each.status)
+        ]
+    if not lessons:
+        print("No lessons.", file=sys.stderr)
+    elif options.as_json:
+        for lesson in lessons:
+            print(lesson.model_dump_json())
+    else:
+        for name, shelf in vars(shelve(lessons)).items():
+            _print_shelf(
+                _HEADINGS[name], shelf, None if options.status or name == "active" else options.queue_size
+            )
+    return 0
+
+
+def show(options: ShowOptions) -> int:
+    with Store(options.db, create=False) as store:
+        lesson = lesson_detail(store, options.lesson_id)
+    if options.as_json:
+        print(lesson.model_dump_json())
+        return 0
+    _say(0, _title(lesson))
+    _say(2, lesson.text)
+    _say(2, f"Written by: {lesson.author}. Scope: {lesson.scope}. Signature: {lesson.signature}.")
+    if lesson.retire_because:
+        _say(2, f"Offered for retirement. {lesson.retire_because}")
+    trial = lesson.trial
+    sections = {
+        "Gate": [
+            f"{'passes' if test.passed else 'FAILS'} {test.name}: {test.detail}" for test in lesson.gate
+        ],
+        f"Effect: {lesson.effect}": trial
+        and [f"Its own failure: {describe(trial.own)}", f"Any failure: {describe(trial.overall)}"],
+        "Active lessons that it may contradict": [
+            f"{other.lesson_id} ({other.agent}): {other.text}" for other in lesson.related
+        ],
+        "Latest turns (`afterwit explain ID` shows one)": [
+            f"{example.reflection_id}: {example.error}" for example in lesson.examples
+        ],
+        "History": [
+            f"{change.at:%Y-%m-%d %H:%M} UTC, {change.action} by {change.by}: {change.reason or change.text}"
+            for change in lesson.history
+        ],
+    }
+    for heading, lines in sections.items():
+        if lines:
+            print(f"\n{heading}")
+            for line in lines:
+                _say(2, line)
+    return 0
+
+
+def _print_shelf(heading: str, lessons: list[Lesson], limit: int | None) -> None:
+    if not lessons:
+        return
+    print(f"{heading} ({len(lessons)})")
+    for lesson in lessons[:limit]:
+        _say(2, _title(lesson))
+        _say(4, lesson.text)
+        if lesson.status == "candidate":
+            for test in lesson.gate:
+                if not test.passed and (lesson.scope == "agent" or test.name == "actionable"):
+                    _say(4, f"! {test.detail}")
+        if lesson.retire_because:
+            _say(4, f"! Offered for retirement. {lesson.retire_because}")
+    if limit and len(lessons) > limit:
+        _say(2, f"… and {len(lessons) - limit} more; --status {lessons[limit].status} lists them.")
+    print()
+
+
+def _title(lesson: Lesson) -> str:
+    state = f"{lesson.status}, effect {lesson.effect}" if lesson.trial else lesson.status
+    return f"{lesson.lesson_id} · {lesson.agent} · {lesson.subject} · seen {lesson.seen:,} · {state}"
+
+
+def _say(indent: int, text: str) -> None:
+    print(" " * indent + one_line(text, 1200))

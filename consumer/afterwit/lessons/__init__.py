@@ -1,0 +1,1 @@
+"""Turns recurring reflections into reviewed lessons, serves them, and measures whether they help."""

@@ -1,0 +1,134 @@
+"""What went wrong in one turn: one finding for each agent and signature."""
+
+import hashlib
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from afterwit.contracts.events import DEFAULT_AGENT
+from afterwit.contracts.reflection import Category, Failure, Reflection, Signal
+from afterwit.core.mining.categories import TRANSIENT, category_of
+from afterwit.core.mining.signatures import signature_of
+from afterwit.core.priority import HIGH_PRIORITY
+from afterwit.lessons.store import storable
+
+# These are failures whatever the turn's priority. Other signals only hint at one.
+_CERTAIN: dict[str, Category] = {
+    "loop": "loop",
+    "cycle": "loop",
+    "run_error": "run_error",
+    "incomplete": "incomplete",
+    "postmortem": "other",
+}
+# Keeps lessons ranked by their count where reflections carry no priority.
+_LEAST_HARM = 0.01
+
+
+class Finding(NamedTuple):
+    lesson_id: str
+    agent: str
+    signature: str
+    subject: str
+    is_signal: bool
+    """Whether the subject is a signal's name, and not a tool's or a check's."""
+    category: Category
+    transient: bool
+    harm: float
+    error: str
+    judged: bool
+    """Whether the reflection's own judgment is about this."""
+
+
+def lesson_id_of(agent: str, signature: str) -> str:
+    return hashlib.sha256(f"{len(agent)}:{agent}{signature}".encode()).hexdigest()[:12]
+
+
+def findings_of(reflection: Reflection) -> list[Finding]:
+    signals = list(_signals(reflection))
+    if not (reflection.failure_path or signals):
+        return []
+    judged = _judged_signature(reflection, signals)
+    findings: dict[str, Finding] = {}
+
+    def add(
+        agent: str | None, signature: str, subject: str, category: Category, transient: bool, error: str,
+        weight: float = 1, is_signal: bool = False,
+    ) -> None:  # fmt: skip
+        agent = storable(reflection.agent if not agent or agent == DEFAULT_AGENT else agent)
+        is_judged, signature = signature == judged, storable(signature)
+        lesson_id = lesson_id_of(agent, signature)
+        harm = max(reflection.priority, _LEAST_HARM) * weight
+        if lesson_id not in findings or findings[lesson_id].harm < harm:
+            findings[lesson_id] = Finding(
+                lesson_id,
+                agent,
+                signature,
+                storable(subject),
+                is_signal,
+                category,
+                transient,
+                harm,
+                error,
+                is_judged,
+            )
+
+    outages = []
+    for failure in reflection.failure_path:
+        category, transient = _kind(failure, dated=reflection.timestamp is not None)
+        weight = 0.5 if failure.recovered else 1
+        add(failure.agent, failure.signature, failure.tool, category, transient, failure.error, weight)
+        if transient:
+            outages.append(failure)
+    for signal in signals:
+        # A post-mortem is a text for the failure that was judged, not a second failure.
+        if signal.name == "postmortem" and signal.signature != judged:
+            continue
+        # An outage also makes agents loop, crash and give up.
+        transient = any(not failure.recovered or failure.tool == signal.tool for failure in outages)
+        error = ": ".join(filter(None, (signal.name, signal.pattern or signal.tool)))
+        subject, category = signal.tool or signal.name, _CERTAIN.get(signal.name, "reply")
+        add(
+            signal.agent,
+            signal.signature or "",
+            subject,
+            category,
+            transient,
+            error,
+            is_signal=not signal.tool,
+        )
+    return list(findings.values())
+
+
+def _signals(reflection: Reflection) -> Iterator[Signal]:
+    """Those that a lesson could address, with one for each loop and post-mortem that has none."""
+    counted = [
+        signal
+        for signal in reflection.signals
+        if signal.signature
+        and (
+            signal.name in _CERTAIN
+            or reflection.priority >= HIGH_PRIORITY
+            or (reflection.proposed_change and signal.signature == reflection.signature)
+        )
+    ]
+    yield from counted
+    for loop in reflection.loops:
+        if not any(signal.name == "loop" and signal.tool == loop.tool for signal in counted):
+            yield Signal(name="loop", tool=loop.tool, signature=signature_of("loop", storable(loop.tool)))
+    postmortem = reflection.corrections and reflection.corrections.postmortem
+    if postmortem and not (counted or reflection.loops or reflection.failure_path):
+        yield Signal(name="postmortem", signature=signature_of("postmortem", postmortem.category))
+
+
+def _judged_signature(reflection: Reflection, signals: list[Signal]) -> str | None:
+    if reflection.signature:
+        return reflection.signature
+    unrecovered = [failure for failure in reflection.failure_path if not failure.recovered]
+    failures = unrecovered or reflection.failure_path
+    return failures[-1].signature if failures else signals[0].signature
+
+
+def _kind(failure: Failure, dated: bool) -> tuple[Category, bool]:
+    """The category and whether it is transient, from the error where the record does not say."""
+    given = failure.model_fields_set
+    category = failure.category if "category" in given else category_of(storable(failure.error, 200))
+    return category, failure.transient if "transient" in given else dated and category in TRANSIENT

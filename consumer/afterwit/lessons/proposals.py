@@ -1,0 +1,126 @@
+"""Words a finding as a lesson. Every text that it starts from is untrusted."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple, get_args
+
+from afterwit.contracts.lessons import Author
+from afterwit.contracts.reflection import ProposedChange, Reflection, Scope, Signal
+from afterwit.core import rules
+from afterwit.core.advice import CLEAN
+from afterwit.core.memory_file import plain_line
+from afterwit.core.redaction import Redactor
+from afterwit.core.safeguards import weakens_safeguard
+from afterwit.lessons.findings import Finding
+from afterwit.lessons.gate import names
+from afterwit.lessons.review import MAX_TEXT
+from afterwit.lessons.store import storable
+
+_EXCERPT = 500
+_LONGEST_READ = 4 * MAX_TEXT
+_WORST_TO_BEST: tuple[Author, ...] = get_args(Author)
+_ABOUT_REFLECTION = re.compile(r"\b(?:afterwit|reflections?|critique (?:prompt|model|pipeline)s?)\b", re.I)
+_NO_SAFE_TEXT = "Nothing fit for a prompt has been proposed. Write the lesson from the evidence."
+
+
+class Proposal(NamedTuple):
+    scope: Scope
+    text: str
+    author: Author
+
+
+def propose_for(reflection: Reflection, finding: Finding) -> Proposal:
+    """The best author's text that is fit for a prompt."""
+    return next(_proposals(reflection, finding), Proposal("agent", _NO_SAFE_TEXT, "rules"))
+
+
+def improve(present: Proposal, reflection: Reflection, finding: Finding) -> Proposal | None:
+    """An equal proposal does not replace the present one: the text must hold still to be reviewed."""
+    merit = _merit(present, finding)
+    if merit >= (True, _WORST_TO_BEST.index(_best_author(reflection, finding))):
+        return None
+    proposal = propose_for(reflection, finding)
+    return proposal if _merit(proposal, finding) > merit else None
+
+
+def excerpt(text: str) -> str:
+    """Files of reflections may come from anywhere, so their text is redacted again."""
+    return _redactor().clip(plain_line(text[:_LONGEST_READ]), _EXCERPT)
+
+
+@cache
+def _redactor() -> Redactor:
+    return Redactor()
+
+
+def _merit(proposal: Proposal, finding: Finding) -> tuple[bool, int]:
+    usable = proposal.scope != "agent" or names(proposal.text, finding.subject)
+    return usable, _WORST_TO_BEST.index(proposal.author)
+
+
+def _best_author(reflection: Reflection, finding: Finding) -> Author:
+    if finding.judged and reflection.proposed_change and reflection.source in ("model", "reused"):
+        return "model"
+    return "postmortem" if finding.judged and _postmortem(reflection) else "rules"
+
+
+def _postmortem(reflection: Reflection) -> str:
+    postmortem = reflection.corrections and reflection.corrections.postmortem
+    return postmortem.lesson if postmortem else ""
+
+
+def _proposals(reflection: Reflection, finding: Finding) -> Iterator[Proposal]:
+    for author, scope, parts in _drafts(reflection, finding):
+        sentences = [_sentence(part) for part in parts if part.strip()]
+        if not sentences or weakens_safeguard(" ".join(sentences)):
+            continue
+        # Only a model that does not name the tool or check it was asked about has failed to be concrete.
+        if (finding.is_signal or author != "model") and not names(" ".join(sentences), finding.subject):
+            sentences[0] = f"{plain_line(finding.subject)}: {sentences[0]}"
+        # Whole parts only: advice that is cut off can mean its opposite.
+        text = next((text for text in (" ".join(sentences), sentences[0]) if len(text) <= MAX_TEXT), None)
+        if text and not (author != "rules" and text.endswith("…")):
+            yield Proposal("platform" if _is_about_reflection(text, finding) else scope, text, author)
+
+
+def _drafts(reflection: Reflection, finding: Finding) -> Iterator[tuple[Author, Scope, list[str]]]:
+    judgment = reflection.proposed_change if finding.judged else None
+    if judgment and _best_author(reflection, finding) == "model":
+        yield "model", judgment.scope, _advice(judgment)
+        judgment = None
+    by_rules = rules.propose(_completed(reflection, finding), finding.signature).proposed_change
+    if finding.judged and (postmortem := _postmortem(reflection)):
+        yield "postmortem", (judgment or by_rules).scope, [postmortem]
+    for change in filter(None, (judgment, by_rules)):
+        # The rules have nothing to say of a signal from a later release.
+        if change.what != CLEAN.what:
+            yield "rules", change.scope, _advice(change)
+
+
+def _completed(reflection: Reflection, finding: Finding) -> Reflection:
+    """With the finding's category and loop, for a record that lacks them."""
+    path = [
+        failure.model_copy(update={"category": finding.category})
+        for failure in reflection.failure_path
+        if failure.signature == finding.signature
+    ]
+    signals = reflection.signals
+    if finding.category == "loop" and not any(signal.signature == finding.signature for signal in signals):
+        signals = [Signal(name="loop", tool=finding.subject, signature=finding.signature)]
+    return reflection.model_copy(update={"failure_path": path or reflection.failure_path, "signals": signals})
+
+
+def _advice(change: ProposedChange) -> list[str]:
+    return [change.what] if change.how.strip() in change.what else [change.what, change.how]
+
+
+def _sentence(text: str) -> str:
+    line = _redactor().text(plain_line(storable(text, _LONGEST_READ)))
+    return f"{line}." if line[-1:].isalnum() else line
+
+
+def _is_about_reflection(text: str, finding: Finding) -> bool:
+    """Unless the word comes from the agent's own work, as with a tool that uses Java's reflection."""
+    own_work = f"{finding.subject} {finding.error[:_EXCERPT]}".lower()
+    return any(word.lower().removesuffix("s") not in own_work for word in _ABOUT_REFLECTION.findall(text))

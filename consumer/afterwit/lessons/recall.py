@@ -1,0 +1,91 @@
+"""Gives an agent its active lessons: all of them as MEMORY.md, or those for one turn."""
+
+import os
+import stat
+import uuid
+from bisect import bisect_right
+from pathlib import Path
+
+from afterwit.contracts.lessons import Lesson, LessonText, Recall
+from afterwit.core.memory_file import prompt_text, render_memory
+from afterwit.core.tokens import estimate_tokens
+from afterwit.core.withholding import is_withheld
+from afterwit.errors import Stop
+from afterwit.lessons.catalog import select
+from afterwit.lessons.store import Store, storable
+from afterwit.settings.lessons import BudgetSettings, ServeSettings
+
+
+def export(store: Store, agent: str, settings: BudgetSettings) -> str:
+    """The agent's MEMORY.md."""
+    return render_memory(agent, *_within_budget(store, agent, settings.memory_tokens))
+
+
+def recall(store: Store, agent: str, trace_id: str | None, settings: ServeSettings) -> Recall:
+    # The budget comes first: if a withheld lesson made room for another, the groups would differ in two.
+    lessons, left_out = _within_budget(store, agent, settings.memory_tokens)
+    withheld = [
+        lesson.lesson_id
+        for lesson in lessons
+        if trace_id and is_withheld(trace_id, lesson.lesson_id, settings.withhold)
+    ]
+    shown = [lesson for lesson in lessons if lesson.lesson_id not in withheld]
+    return Recall(
+        agent=storable(agent),
+        text=prompt_text(shown),
+        shown=[lesson.lesson_id for lesson in shown],
+        withheld=withheld,
+        lessons=lessons,
+        withhold=settings.withhold,
+        left_out=left_out,
+    )
+
+
+def write_if_changed(path: Path, text: str) -> bool:
+    """A reader of `path` sees the old text or the new, never a part."""
+    content = text.encode()
+    try:
+        path = path.resolve()
+        old = path.stat() if path.exists() else None
+        if old and not stat.S_ISREG(old.st_mode):
+            raise Stop(f"cannot write {path}: it is not a regular file")
+        if old and path.read_bytes() == content:
+            return False
+        draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
+        try:
+            with draft.open("xb") as file:
+                if old:
+                    draft.chmod(stat.S_IMODE(old.st_mode))
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise Stop(f"cannot write {path}: {error.strerror}") from None
+    return True
+
+
+def _within_budget(store: Store, agent: str, tokens: int) -> tuple[list[LessonText], int]:
+    """The best lessons whose whole MEMORY.md fits, and how many others there are."""
+    with store.reading() as db:
+        active = sorted(select(db, "decision = 'active' AND agent = ?", storable(agent)), key=_merit)
+    lessons = [LessonText(lesson_id=lesson.lesson_id, text=lesson.text) for lesson in active]
+    count = len(lessons)
+    if estimate_tokens(render_memory(agent, lessons)) > tokens:
+        count = bisect_right(
+            range(1, count),
+            tokens,
+            key=lambda kept: estimate_tokens(render_memory(agent, lessons[:kept], len(lessons) - kept)),
+        )
+    return lessons[:count], len(lessons) - count
+
+
+def _merit(lesson: Lesson) -> tuple[bool, float]:
+    """Proven lessons by their gain, then the unproven (a stable sort keeps them by harm), then the idle."""
+    gain = 0.0
+    if lesson.effect == "helps" and lesson.trial:
+        both = lesson.trial.own, lesson.trial.overall
+        gain = max((each.withheld.rate or 0) - (each.shown.rate or 0) for each in both)
+    return lesson.retire_because is not None, -gain

@@ -1,0 +1,121 @@
+from contextlib import AsyncExitStack
+from urllib.parse import quote
+
+import aiohttp
+import pytest
+
+from afterwit.contracts.lessons import Recall
+from afterwit.core.withholding import is_withheld
+from afterwit.lessons.catalog import lesson_detail, list_lessons
+from afterwit.lessons.learning import learn
+from afterwit.lessons.review import approve
+from afterwit.lessons.server import serving
+from afterwit.lessons.store import Store
+from afterwit.settings.lessons import ServeSettings
+from tests.support.reflections import LESSON, recurring
+
+APPROVE = f"/v1/lessons/{LESSON}/approve"
+RECALL = "/v1/agents/support/lessons"
+TOKENS = {"read_token": "for-agents", "review_token": "for-people\n"}
+
+
+@pytest.fixture
+def store(tmp_path):
+    with Store(tmp_path / "lessons.db") as opened:
+        learn(opened, recurring())
+        yield opened
+
+
+@pytest.fixture
+async def connect(store):
+    async with AsyncExitStack() as stack:
+
+        async def start(**settings):
+            address = await stack.enter_async_context(serving(store, ServeSettings(port=0, **settings)))
+            return await stack.enter_async_context(aiohttp.ClientSession(address))
+
+        yield start
+
+
+async def test_recall_withholds_by_trace_id_as_the_agent_library_would(store, connect):
+    approve(store, LESSON, "ada")
+    client = await connect()
+    withheld = []
+    for trace in map(str, range(100)):
+        recalled = Recall(**await (await client.get(RECALL, params={"trace_id": trace})).json())
+        assert recalled.shown + recalled.withheld == [LESSON]
+        assert bool(recalled.withheld) == (recalled.text == "") == is_withheld(trace, LESSON, 0.1)
+        withheld += recalled.withheld
+    assert 0 < len(withheld) < 25
+    metrics = await (await client.get("/metrics")).text()
+    assert f'afterwit_lessons_recalled_total{{group="withheld"}} {len(withheld)}.0' in metrics
+    assert 'afterwit_lessons_stored{effect="unknown",status="active"} 1.0' in metrics
+
+
+@pytest.mark.parametrize("agent", ["team/Code Reviewer", "ü{x}?#%2F"])
+async def test_any_agent_name_can_be_asked_for(store, connect, agent):
+    learn(store, recurring("other", agent=agent))
+    lesson = approve(store, list_lessons(store, agent)[0].lesson_id, "ada")
+    reply = await (await connect()).get(f"/v1/agents/{quote(agent, safe='')}/MEMORY.md")
+    assert lesson.text in await reply.text()
+
+
+@pytest.mark.parametrize(
+    ("token", "statuses"),
+    [(None, [401] * 3), ("wrong é", [401] * 3), ("for-agents", [200, 403, 403]), ("for-people", [200] * 3)],
+)
+async def test_a_read_token_recalls_but_neither_sees_evidence_nor_approves(store, connect, token, statuses):
+    client, headers = await connect(**TOKENS), {"Authorization": f"Bearer {token}"} if token else {}
+    replies = [await client.get(path, headers=headers) for path in (RECALL, f"/v1/lessons/{LESSON}")]
+    replies.append(await client.post(APPROVE, json={"by": "ada"}, headers=headers))
+    assert [reply.status for reply in replies] == statuses
+    assert (lesson_detail(store, LESSON).status == "active") == (token == "for-people")
+    assert (await client.get("/healthz")).status == 200
+
+
+async def test_with_only_a_read_token_nobody_can_approve(connect):
+    client = await connect(read_token="for-agents")
+    assert (await client.post(APPROVE, json={"by": "ada"})).status == 403
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"Origin": "https://elsewhere.example"},
+        {"Origin": "http://127.0.0.1:1"},
+        {"Origin": "null"},
+        {"Sec-Fetch-Site": "cross-site"},
+        {"Content-Type": "text/plain"},
+        {"Host": "rebound.example", "Origin": "http://rebound.example"},
+    ],
+)
+async def test_a_change_from_another_site_is_refused(store, connect, headers):
+    reply = await (await connect()).post(APPROVE, json={"by": "ada"}, headers=headers)
+    assert reply.status in (403, 415)
+    assert lesson_detail(store, LESSON).status == "ready"
+
+
+async def test_only_loopback_and_allowed_host_names_can_read(connect):
+    client = await connect(allowed_host=("lessons.example",))
+    for host, status in {
+        "localhost:1": 200,
+        "[::1]": 200,
+        "lessons.example": 200,
+        "localhost.example": 403,
+    }.items():
+        assert (await client.get("/v1/lessons", headers={"Host": host})).status == status
+
+
+async def test_bad_requests_name_their_cause_and_change_nothing(store, connect):
+    client = await connect()
+    for path, body, status, cause in [
+        (APPROVE, {}, 400, "by"),
+        (APPROVE, {"by": "ada", "text": ""}, 409, "characters"),
+        ("/v1/lessons/nope/reject", {"by": "ada"}, 404, "no lesson"),
+    ]:
+        reply = await client.post(path, json=body)
+        assert reply.status == status
+        assert cause in (await reply.json())["error"]
+    assert (await client.get(APPROVE)).status == 405
+    assert (await client.get("/page/..%2Fserver.py")).status == 404
+    assert lesson_detail(store, LESSON).status == "ready"
