@@ -62,6 +62,9 @@ class SpanEvent(BaseModel):
     result: str | None = Field(None, description="Absent if hidden, or if there was none.")
     hidden: bool = Field(False, description="The instrumentation left out this model's or tool's output.")
 
+    wants_tools: bool = Field(
+        False, description="A model stopped to have tools called, by its finish reason."
+    )
     requested: list[RequestedCall] = Field(default_factory=list)
     results: list[CallResult] = Field(default_factory=list, description="Since the model last spoke.")
     tools: list[str] = Field(default_factory=list, description="What an agent that writes code may call.")

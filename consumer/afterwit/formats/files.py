@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import closing
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import msgspec
 
@@ -51,7 +51,7 @@ class FileProblem(NamedTuple):
 
 
 def read_file(name: str) -> Iterator[FileRecord | FileProblem]:
-    """Yields a file's events as they are read; `-` is standard input. Raises `Stop` if it cannot be opened."""
+    """Yields a file's events as they come; `-` is standard input. Raises `Stop` if it cannot be opened."""
     only_ignorable = None
     for found in _Reader(name).read():
         if only_ignorable is not False:
@@ -103,7 +103,6 @@ def _pieces(name: str) -> Iterator[Piece | tuple[int, bytes] | FileProblem]:
 
 
 def _parse(name: str, piece: Piece) -> dict[str, Any] | FileProblem:
-    document: dict[str, Any]
     try:
         try:
             document = msgspec.json.decode(piece.data)
@@ -118,7 +117,7 @@ def _parse(name: str, piece: Piece) -> dict[str, Any] | FileProblem:
         return FileProblem(name, piece.line, "too_deep", f"nested deeper than {MAX_DEPTH} levels")
     except ValueError:
         return FileProblem(name, piece.line, "not_json", "not JSON: a number is too long")
-    return document
+    return cast(dict[str, Any], document)
 
 
 def _as_utf8(data: bytes) -> bytes:
@@ -171,9 +170,9 @@ class _Reader:
             yield document
         elif "resourceSpans" in document or "resource_spans" in document:
             yield from self._spans(piece.line, data)
-        elif shapes.is_message(document):
+        elif is_transcript([document]) and not shapes.is_log_entry(document):
             yield from self._add_message(piece, document)
-        elif is_transcript(document):
+        elif is_transcript(document) and not shapes.is_log_entry(document):
             yield from self._transcript(piece.line, document)
         elif inner := shapes.wrapped_events(document):
             for event in inner:

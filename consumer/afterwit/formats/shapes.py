@@ -9,17 +9,11 @@ _OPERATIONS = frozenset(
     | {events.GATE_BLOCKED, events.CHECK_FAILED, events.LESSONS_RECALLED}
 )
 _LOG_FIELDS = frozenset({"level", "levelname", "log.level", "severity", "logger", "msg", "message"})
-_ROLES = ("system", "developer", "user", "assistant", "tool", "function")
-_ITEM_ENDINGS = ("_call", "_call_output", "reasoning")
 
 
-def is_message(document: dict[str, Any]) -> bool:
-    """A chat message or a Responses item."""
-    if "trace_id" in document and "operation" in document:
-        return False
-    if document.get("role") in _ROLES:
-        return bool(document.keys() & {"content", "tool_calls", "function_call"})
-    return str(document.get("type")).endswith(_ITEM_ENDINGS) and not document.keys() & _LOG_FIELDS
+def is_log_entry(document: dict[str, Any]) -> bool:
+    """A log may have a `role` or count its `messages`, and still be no part of a transcript."""
+    return bool(document.keys() & _LOG_FIELDS) and not isinstance(document.get("messages"), list)
 
 
 def claims_to_be_event(document: dict[str, Any]) -> bool:
@@ -43,4 +37,4 @@ def wrapped_events(document: dict[str, Any]) -> list[Any]:
 
 
 def is_tail_of_object(line: bytes) -> bool:
-    return line.endswith(b"}") and b'":' in line and line.count(b"}") > line.count(b"{")
+    return line.endswith(b"}") and b'":' in line.partition(b"{")[0]

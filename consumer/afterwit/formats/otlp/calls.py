@@ -9,14 +9,16 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from afterwit.contracts.spans import CallResult, SpanEvent
+from afterwit.formats.otlp.endings import NO_DETAIL
 from afterwit.formats.otlp.raw import parsed
 from afterwit.formats.otlp.tree import Node
 
+_UNNAMED = "unknown"
 # smolagents' own name for running a model's code.
 _INTERPRETER = "python_interpreter"
 _UNKNOWN_FUNCTION = re.compile(r"Forbidden function evaluation: '(\w{1,200})'")
 _STEP_REFUSAL = re.compile(r"Agent(?:ToolCall|ToolExecution|Execution)Error\b")
-_TOOL_NOT_FOUND = re.compile(r"\btool\b.{0,200}\bnot found\b", re.IGNORECASE)
+_TOOL_NOT_FOUND = re.compile(r"Tool not found: \{'tool_name': '([^']+)'|Tool '?([^\s']+)'? not found")
 # What frameworks tell a model when they refuse a call before it runs.
 _REFUSAL = re.compile(
     r"Unknown tool\b|Tool \S{1,200} not found\b|\d+ validation errors?\b|\[\s*\{\s*\"type\":.{0,200}\"loc\":",
@@ -41,6 +43,12 @@ class Call:
     @property
     def is_open(self) -> bool:
         return self.ran is None and self.told is None and not self.handoff
+
+    @property
+    def error(self) -> str | None:
+        if self.ran:
+            return self.ran.error
+        return (self.told.result or NO_DETAIL) if self.told and self.told.failed else None
 
 
 def without_doubles(nodes: list[Node]) -> list[Node]:
@@ -81,6 +89,9 @@ def find_calls(nodes: list[Node]) -> list[Call]:
     for node in nodes:
         ledger.add(node)
     ledger.blame([node for node in nodes if node.span.error and node.span.role in ("step", "agent")])
+    last = next((node for node in reversed(nodes) if node.span.role in ("model", "tool", "handoff")), None)
+    if last and last.span.wants_tools and not last.span.requested:
+        ledger.calls.append(Call(_UNNAMED, None, None, last.agent, last))
     return ledger.calls
 
 
@@ -99,7 +110,7 @@ class _Ledger:
         if role == "model":
             self._model(node)
         elif role == "tool":
-            self._ran(node, node.span.tool or "unknown")
+            self._ran(node, node.span.tool or _UNNAMED)
         elif role == "handoff":
             self._handoff(node)
         elif (
@@ -114,7 +125,9 @@ class _Ledger:
         span = node.span
         for told in span.results:
             if call := self._take(("id", told.call_id)):
-                refused = told.failed or bool(_REFUSAL.match(told.result or ""))
+                # pydantic-ai gives every call that runs a span, so it needs no text to tell.
+                unspoken = told.result is None and span.source == "pydantic-ai"
+                refused = told.failed or unspoken or bool(_REFUSAL.match(told.result or ""))
                 call.told, call.told_ns = told.model_copy(update={"failed": refused}), span.start_ns
         self._last_model[node.owner] = node
         calls = [
@@ -153,11 +166,15 @@ class _Ledger:
             error = node.span.error or ""
             if _STEP_REFUSAL.match(error):
                 self._blame_step(node, error)
-            elif _TOOL_NOT_FOUND.search(error[:1_000]):
-                unknown_tools.update(dict.fromkeys(re.findall(r"[\w.-]+", error[:1_000]), node))
+            elif unknown := _TOOL_NOT_FOUND.search(error[:1_000]):
+                unknown_tools[unknown[1] or unknown[2]] = node
         for call in self.calls:
             if call.is_open and (step := unknown_tools.get(call.tool)):
                 _refuse(call, step)
+        for tool in sorted(unknown_tools.keys() - {call.tool for call in self.calls}):
+            step = unknown_tools[tool]
+            if (model := self._last_model.get(step.owner)) and model.span.hidden:
+                _refuse(self._open(Call(tool, None, None, step.agent, model), step), step)
 
     def _blame_step(self, step: Node, error: str) -> None:
         calls = self._by_step[step]
@@ -221,7 +238,7 @@ def _culprit(error: str) -> str:
     named = _UNKNOWN_FUNCTION.search(error) or re.search(r"Unknown tool ([\w.-]{1,200})", error)
     if named:
         return named[1]
-    return _INTERPRETER if error.startswith("AgentExecutionError") else "unknown"
+    return _INTERPRETER if error.startswith("AgentExecutionError") else _UNNAMED
 
 
 def _refuse(call: Call, failed: Node) -> None:

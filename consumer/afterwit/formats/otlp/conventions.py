@@ -6,8 +6,8 @@ from typing import Any
 from afterwit.contracts.spans import Role, SpanEvent
 from afterwit.formats.otlp import messages
 from afterwit.formats.otlp.code import called_functions
-from afterwit.formats.otlp.endings import ending, error_text
-from afterwit.formats.otlp.raw import RawSpan, as_dict, as_list, as_text, first, is_placeholder, parsed
+from afterwit.formats.otlp.endings import NO_DETAIL, ending, error_text
+from afterwit.formats.otlp.raw import RawSpan, as_dict, as_list, as_text, first, parsed
 
 _OPERATIONS: dict[str, Role] = {
     **dict.fromkeys(("invoke_agent", "invoke_workflow", "invoke_swarm", "invoke_graph"), "agent"),
@@ -114,6 +114,7 @@ def _read_model(span: RawSpan, event: SpanEvent) -> None:
         event.requested = response.calls
         event.code_calls = called_functions(response.text) if "smolagents" in span.scope else []
     event.hidden = not (event.text or event.requested)
+    event.wants_tools = "tool" in str(span.get("gen_ai.response.finish_reasons", "llm.finish_reason"))
 
 
 def _read_tool(span: RawSpan, metadata: dict[str, Any], event: SpanEvent) -> None:
@@ -131,7 +132,7 @@ def _read_tool(span: RawSpan, metadata: dict[str, Any], event: SpanEvent) -> Non
         or first(as_dict(stated).get("kwargs") if "input_str" in as_dict(stated) else None, "tool_call_id")
     )
     _read_result(span, event)
-    if event.error == "" and event.result:
+    if event.error == NO_DETAIL and event.result:
         event.error = event.result
 
 
@@ -155,15 +156,20 @@ def _read_result(span: RawSpan, event: SpanEvent) -> None:
     if "tool_call_id" in inner and "content" in inner:
         result = inner["content"]
         if inner.get("status") == "error":
-            event.error = event.error or ""
+            event.error = event.error or NO_DETAIL
     elif wrapper.get("graph") == "__parent__" and wrapper.get("goto"):
         event.role = "handoff"
     elif result is None and (said := messages.output(span)):
         result = said.results[0].result if said.results else said.text or None
     event.result = messages.content_text(result)
-    event.hidden = event.result is None and (
-        event.arguments is None or any(is_placeholder(span.attributes.get(key)) for key in _RESULTS)
-    )
+    event.hidden = event.result is None and not _records_only_input(span)
+
+
+def _records_only_input(span: RawSpan) -> bool:
+    """Even a placeholder shows that a result would have been recorded, had there been one."""
+    names = {*span.attributes, *(name for event, body in span.events for name in (event, *body))}
+    outputs = (*_RESULTS, "gen_ai.choice", "gen_ai.output.messages")
+    return names.isdisjoint(outputs) and not names.isdisjoint((*_ARGUMENTS, "gen_ai.tool.message"))
 
 
 def _read_run(span: RawSpan, event: SpanEvent) -> None:
@@ -172,7 +178,7 @@ def _read_run(span: RawSpan, event: SpanEvent) -> None:
     task = first(given, "task", "input", "question", "query") if isinstance(given, dict) else given
     # OpenInference gives a graph the first message of its history, which may be an earlier turn's.
     stated = None if event.role == "workflow" else _request(messages.new_input(span))
-    event.request = stated or (task if isinstance(task, str) and task == as_text(task) else None)
+    event.request = stated or (as_text(task) if isinstance(task, str) else None)
     response = messages.output(span)
     event.text = (response.text if response else _reply(span)) or None
     if event.text and _OUT_OF_STEPS.match(event.text):

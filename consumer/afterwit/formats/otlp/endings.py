@@ -7,6 +7,8 @@ from afterwit.contracts.spans import Ending
 from afterwit.formats.otlp import messages
 from afterwit.formats.otlp.raw import RawSpan, as_dict, as_text, first
 
+NO_DETAIL = "failed; the span does not say why"
+
 # Exceptions that frameworks raise to steer a run.
 _CONTROL_FLOW: dict[str, Ending] = {
     "GraphInterrupt": "paused",
@@ -40,7 +42,7 @@ def ending(span: RawSpan) -> Ending | None:
 
 
 def error_text(span: RawSpan) -> str | None:
-    """None if the span did not fail; empty if it failed and does not say why."""
+    """None if the span did not fail."""
     if not (span.failed or span.get("error.type") or span.get("gen_ai.tool.status") == "error"):
         return None
     name = _exception_name(span)
@@ -50,7 +52,7 @@ def error_text(span: RawSpan) -> str | None:
         if detail := _AGENTS_SDK_DETAIL.match(message[:10_000]):
             message = detail[1]
     if not name or name in _WRAPPERS or message.startswith(name):
-        return message
+        return message or NO_DETAIL
     return f"{name}: {message}" if message else name
 
 

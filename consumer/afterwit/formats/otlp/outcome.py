@@ -6,7 +6,6 @@ from afterwit.contracts.spans import SpanEvent
 from afterwit.formats.otlp.calls import Call
 from afterwit.formats.otlp.tree import Node, Run
 
-NO_DETAIL = "failed; the span does not say why"
 _LIMIT = "the run reached its limit of steps"
 
 
@@ -22,10 +21,10 @@ def reply_fields(
     closing = _closing_spans(run, run.top)
     runs = [span for span in closing if span is run.top or span.role in ("agent", "workflow")]
     last = models[-1] if models else None
-    last_calls = [call for call in calls if last and call.origin.span.start_ns >= last.span.start_ns]
+    last_calls = [call for call in calls if last and _follows(call, last)]
     text = next((span.text for span in runs if span.text), None)
     if text is None and last and not last_calls:
-        answer = answers[-1] if answers and answers[-1].origin.span.start_ns >= last.span.start_ns else None
+        answer = answers[-1] if answers and _follows(answers[-1], last) else None
         text = answer.arguments if answer else last.span.text
 
     if error := _first_error(runs):
@@ -38,10 +37,14 @@ def reply_fields(
         return {"text": text}
     if complete and any(map(_awaits_approval, last_calls)):
         return {"paused": True}
-    if error := _first_error(closing) or next(filter(None, map(_call_error, last_calls)), None):
+    if error := _first_error(closing) or next((call.error for call in last_calls if call.error), None):
         return _failed(error, None)
     # A tool may end the run, and its result is then the reply.
     return {"text": last_calls[-1].ran.result if last_calls and last_calls[-1].ran else None}
+
+
+def _follows(call: Call, model: Node) -> bool:
+    return call.origin is model or call.origin.span.start_ns >= model.span.end_ns
 
 
 def _closing_spans(run: Run, top: SpanEvent) -> list[SpanEvent]:
@@ -74,14 +77,8 @@ def _awaits_approval(call: Call) -> bool:
     return span.role == "tool" and span.error is None and span.result is None and not span.hidden
 
 
-def _call_error(call: Call) -> str | None:
-    if call.ran:
-        return _first_error([call.ran])
-    return (call.told.result or NO_DETAIL) if call.told and call.told.failed else None
-
-
 def _first_error(spans: list[SpanEvent]) -> str | None:
-    return next((span.error or NO_DETAIL for span in spans if span.error is not None), None)
+    return next((span.error for span in spans if span.error), None)
 
 
 def _failed(error: str, text: str | None) -> dict[str, Any]:

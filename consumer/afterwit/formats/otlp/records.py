@@ -3,6 +3,8 @@
 import hashlib
 import logging
 
+import msgspec
+
 from afterwit.contracts.events import MAX_ID_LENGTH
 from afterwit.contracts.spans import MAX_SPAN_BYTES, SpanEvent
 from afterwit.errors import Unreadable
@@ -38,28 +40,23 @@ def _has_ids(span: RawSpan) -> bool:
 
 def _record(span: RawSpan) -> bytes:
     try:
-        event = interpret(span)
+        return _bounded(interpret(span))
     except RecursionError:
-        event = skeleton(span)
+        return _bounded(skeleton(span))
+
+
+def _bounded(event: SpanEvent) -> bytes:
+    always = event.model_dump(include={"operation", "schema_version"})
     text_length, list_length = _TEXT_LENGTH, _LIST_LENGTH
     while True:
         _shrink(event, text_length, list_length)
-        # Every record states its operation and version, though they are defaults.
-        fields = event.model_dump_json(exclude_defaults=True).encode()
-        if len(fields) + len(_OPENING) < MAX_SPAN_BYTES:
-            return _OPENING + fields[1:]
+        record = msgspec.json.encode(always | event.model_dump(exclude_defaults=True))
+        if len(record) < MAX_SPAN_BYTES:
+            return record
         if text_length > _NAME_LENGTH:
             text_length //= 2
         else:
             list_length //= 2
-
-
-_OPENING = (
-    SpanEvent(trace_id="-", span_id="-")
-    .model_dump_json(include={"operation", "schema_version"})
-    .encode()[:-1]
-    + b","
-)
 
 
 def _shrink(event: SpanEvent, text_length: int, list_length: int) -> None:

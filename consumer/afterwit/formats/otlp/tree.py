@@ -50,9 +50,10 @@ def find_runs(spans: dict[str, SpanEvent]) -> list[Run]:
         elif outermost is not span:
             bare.setdefault(outermost.span_id, []).append(head)
     runs = [run for run in _outermost(whole, spans) if run.heads[0].span.role == "agent" or _works(run)]
-    homeless = _adopt(runs, strays)
-    runs += [run for run in _unfinished(homeless) if _works(run)]
-    runs += [run for name, heads in bare.items() if _uses_tools(run := Run(name, spans[name], heads))]
+    finished = _Timeline(runs)
+    runs += [run for run in _unfinished(finished.adopt(strays)) if _works(run)]
+    around_bare = (Run(name, spans[name], heads) for name, heads in finished.adopt(bare).items())
+    runs += [run for run in around_bare if _uses_tools(run)]
     return sorted(runs, key=lambda run: (run.heads[0].span.start_ns, run.turn_id))
 
 
@@ -89,37 +90,43 @@ def _node(span: SpanEvent, parent: Node | None) -> Node:
 
 
 def _outermost(runs: list[Run], spans: dict[str, SpanEvent]) -> list[Run]:
-    """A run whose parent was lost is a sub-agent's, if it lies within a run that is not its sibling."""
     kept: list[Run] = []
     for run in runs:
-        span = run.heads[0].span
-        around = kept[-1].heads[0].span if kept else None
-        if (
-            around
-            and not span.root
-            and span.parent_span_id not in spans
-            and span.parent_span_id != around.parent_span_id
-            and (around.root or around.parent_span_id in spans)
-            and span.end_ns < around.end_ns
-        ):
+        if kept and _is_part_of(run.heads[0].span, kept[-1].heads[0].span, spans):
             kept[-1].heads += run.heads
         else:
             kept.append(run)
     return kept
 
 
-def _adopt(runs: list[Run], strays: dict[str, list[Node]]) -> dict[str, list[Node]]:
-    """Gives spans whose parent was lost to the run in whose time they began. Returns the others."""
-    starts = [run.heads[0].span.start_ns for run in runs]
-    homeless = {}
-    for lost, heads in strays.items():
-        began = heads[0].span.start_ns
-        index = bisect_right(starts, began) - 1
-        if index >= 0 and began < runs[index].heads[0].span.end_ns:
-            runs[index].heads += heads
-        else:
-            homeless[lost] = heads
-    return homeless
+def _is_part_of(span: SpanEvent, around: SpanEvent, spans: dict[str, SpanEvent]) -> bool:
+    """Whether a run that lies within another in time is a part of it, and not a concurrent turn."""
+    if span.end_ns > around.end_ns:
+        return False
+    if span.parent_span_id == around.parent_span_id:
+        return span.source != around.source  # Two instrumentations, blind to each other's spans.
+    lost_parent = not span.root and span.parent_span_id not in spans
+    return lost_parent and (around.root or around.parent_span_id in spans)
+
+
+class _Timeline:
+    """Finds a run for spans that are not its descendants: a parent was lost, or context was not passed on."""
+
+    def __init__(self, runs: list[Run]) -> None:
+        self._runs = list(runs)
+        self._starts = [run.heads[0].span.start_ns for run in runs]
+
+    def adopt(self, groups: dict[str, list[Node]]) -> dict[str, list[Node]]:
+        """Gives each node to the run in whose time it began, and returns the others."""
+        homeless: dict[str, list[Node]] = {}
+        for name, heads in groups.items():
+            for head in heads:
+                index = bisect_right(self._starts, head.span.start_ns) - 1
+                if index >= 0 and head.span.start_ns < self._runs[index].heads[0].span.end_ns:
+                    self._runs[index].heads.append(head)
+                else:
+                    homeless.setdefault(name, []).append(head)
+        return homeless
 
 
 def _unfinished(strays: dict[str, list[Node]]) -> list[Run]:

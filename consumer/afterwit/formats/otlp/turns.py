@@ -1,7 +1,6 @@
 """The second stage: a trace's span events become the ordinary events of its turns."""
 
 import re
-from bisect import bisect_right
 from typing import Any
 
 from pydantic import ValidationError
@@ -9,8 +8,9 @@ from pydantic import ValidationError
 from afterwit.contracts import events
 from afterwit.contracts.spans import SpanEvent
 from afterwit.core.events import MAX_DEPTH
+from afterwit.core.mining.tools import FINAL_ANSWER, LONGEST_NAME, Purpose, purpose_of, purpose_of_transfer
 from afterwit.formats.otlp.calls import Call, find_calls, without_doubles
-from afterwit.formats.otlp.outcome import NO_DETAIL, reply_fields
+from afterwit.formats.otlp.outcome import reply_fields
 from afterwit.formats.otlp.raw import as_dict, parsed
 from afterwit.formats.otlp.tree import Node, Run, find_runs
 
@@ -19,9 +19,7 @@ Document = dict[str, Any]
 _Placed = tuple[tuple[int, int, int], Document]
 
 # Frameworks take a structured reply as a call of one of these.
-_REPLY_TOOLS = frozenset({"final_answer", "final_result"})
-_HANDOFF = re.compile(r"(?:transfer|hand_?off|hand_?over)(?:_back)?_to_(.+)", re.IGNORECASE)
-_PERSON = re.compile(r"human|person|operator|live_agent", re.IGNORECASE)
+_REPLY_TOOLS = frozenset({FINAL_ANSWER, "final_result"})
 
 
 def turns_from_spans(records: list[bytes]) -> list[list[Document]]:
@@ -52,9 +50,9 @@ def _turn(run: Run, every_node: list[Node], cuts: list[Document]) -> list[Docume
     nodes = without_doubles(every_node)
     models = [node for node in nodes if node.span.role == "model"]
     calls = find_calls(nodes)
-    _mark_handoffs(calls, nodes, models)
+    agents = {_plain(node.agent) for node in nodes if node.agent}
     answers = [call for call in calls if call.tool in _REPLY_TOOLS]
-    counted = [call for call in calls if not call.handoff and call.tool not in _REPLY_TOOLS]
+    counted = [call for call in calls if call.tool not in _REPLY_TOOLS and not _hands_over(call, agents)]
 
     first = nodes[0].span
     speaker = next((node for node in nodes if node.span.role in ("model", "tool")), nodes[0])
@@ -63,13 +61,9 @@ def _turn(run: Run, every_node: list[Node], cuts: list[Document]) -> list[Docume
     reply = reply_fields(run, models, counted, answers, complete=not cuts)
     placed = [event for number, call in enumerate(counted) for event in _call_events(number, call)]
     placed += [event for node in models if (event := _model_event(node, reply))]
-    middle = [document for _, document in sorted(placed, key=lambda pair: pair[0])]
-    half = len(middle) // 2
     documents = [
         _event(events.REQUEST, first.start_ns, agent, text=request, kind="user"),
-        *middle[:half],
-        *cuts,
-        *middle[half:],
+        *_with_cuts(placed, cuts),
     ]
     if run.top and reply is not None:
         documents.append(_event(events.REPLY, run.top.end_ns, models[-1].agent if models else None, **reply))
@@ -86,29 +80,27 @@ def _service(span: SpanEvent) -> str | None:
     return None if (span.service or "").startswith("unknown_service") else span.service
 
 
-def _mark_handoffs(calls: list[Call], nodes: list[Node], models: list[Node]) -> None:
-    """The name alone is not enough (`transfer_to_savings`): another agent must take over."""
-    starts = [node.span.start_ns for node in models]
-    agents = {_plain(node.agent) for node in nodes if node.agent}
-    last_spoke = {node.agent: node.span.start_ns for node in models}
-    for call in calls:
-        target = _HANDOFF.fullmatch(call.tool)
-        if not target or _PERSON.search(target[1]):
-            continue
-        began = (call.ran or call.origin.span).start_ns
-        following = bisect_right(starts, began)
-        if target[1].lower() == "agent":
-            # The target is an argument, and the caller may say a last word first.
-            others = (when for agent, when in last_spoke.items() if agent != call.agent)
-            failed = call.ran is not None and call.ran.error is not None
-            call.handoff |= not failed and any(when > began for when in others)
-        else:
-            taken_over = following < len(models) and models[following].agent != call.agent
-            call.handoff |= taken_over or _plain(target[1]) in agents
+def _hands_over(call: Call, agents: set[str]) -> bool:
+    """`transfer_to_billing` does if `billing` is an agent here, whatever its arguments."""
+    purpose = purpose_of(call.tool[:LONGEST_NAME])
+    if purpose is Purpose.TRANSFER:
+        if _plain(call.tool).partition("_to_")[2] in agents:
+            return True
+        purpose = purpose_of_transfer(call.arguments)
+    return call.handoff or purpose is Purpose.CONTROL
 
 
 def _plain(name: str) -> str:
     return re.sub(r"\W", "_", name).lower()
+
+
+def _with_cuts(placed: list[_Placed], cuts: list[Document]) -> list[Document]:
+    """What was cut most likely lay in the longest silence."""
+    placed = sorted(placed, key=lambda pair: pair[0])
+    times = [place[0] for place, _ in placed]
+    gap = max(range(1, len(times)), key=lambda index: times[index] - times[index - 1], default=0)
+    documents = [document for _, document in placed]
+    return [*documents[:gap], *cuts, *documents[gap:]]
 
 
 def _call_events(number: int, call: Call) -> list[_Placed]:
@@ -120,17 +112,17 @@ def _call_events(number: int, call: Call) -> list[_Placed]:
     placed = [((asked_ns, 1, number), started)]
     fields: Document
     if (span := call.ran) and span.ending != "paused":
-        ended_ns, error, result = span.end_ns, span.error, span.text if span.role == "agent" else span.result
+        ended_ns, result = span.end_ns, span.text if span.role == "agent" else span.result
         fields = {"latency_ms": max(0, span.end_ns - span.start_ns) / 1e6}
     elif told := call.told:
-        ended_ns, error, result = call.told_ns, (told.result or "") if told.failed else None, told.result
+        ended_ns, result = call.told_ns, told.result
         fields = {}
     else:
         return placed
-    if error is None:
+    if (error := call.error) is None:
         ended = _event(events.CALL_COMPLETED, ended_ns, call.agent, **names, **fields, result=result)
     else:
-        ended = _event(events.CALL_FAILED, ended_ns, call.agent, **names, **fields, error=error or NO_DETAIL)
+        ended = _event(events.CALL_FAILED, ended_ns, call.agent, **names, **fields, error=error)
     # Under a coarse clock a result ties with the next response, which it precedes, or with its own.
     return [*placed, ((ended_ns, 0, number) if ended_ns > asked_ns else (asked_ns, 2, number), ended)]
 
@@ -144,7 +136,7 @@ def _model_event(node: Node, reply: Document | None) -> _Placed | None:
     span = node.span
     place = (span.start_ns, 1, -1)
     if span.error is not None:
-        return place, _event("model_call_failed", span.end_ns, node.agent, text=span.error or NO_DETAIL)
+        return place, _event("model_call_failed", span.end_ns, node.agent, text=span.error)
     if span.text and span.text.strip() != ((reply or {}).get("text") or "").strip():
         return place, _event(events.AGENT_MESSAGE, span.end_ns, node.agent, text=span.text)
     return None

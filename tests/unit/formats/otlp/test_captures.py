@@ -1,0 +1,15 @@
+import json
+
+import pytest
+
+from tests.support.captures import CAPTURES, ENCODINGS, FACTS, PLANTED, expectations, facts, mine_file
+from tests.support.data import needs_data
+
+
+@needs_data
+@pytest.mark.parametrize("expected", expectations(), ids=lambda expected: expected["capture"])
+def test_a_real_capture_is_wholly_right_in_both_encodings(expected):
+    from_protobuf, from_json = (mine_file(CAPTURES / (expected["capture"] + ending)) for ending in ENCODINGS)
+    assert facts(from_protobuf) == {name: expected[name] for name in FACTS}
+    assert from_json == from_protobuf
+    assert not any(secret in json.dumps(from_protobuf) for secret in PLANTED)
