@@ -50,6 +50,7 @@ class Completion:
     input_tokens: int
     output_tokens: int
     cost_usd: float | None
+    cut_off: bool = False
 
     @property
     def tokens(self) -> int:
@@ -75,12 +76,17 @@ class Model:
         self._format = 0
         self._connection: dict[str, str] = {"api_base": api_base} if api_base else {}
         try:
-            provider = self._litellm.get_llm_provider(name, api_base=api_base)[1]
+            bare_name, provider, *_ = self._litellm.get_llm_provider(name, api_base=api_base)
         except Exception:
             raise Stop(
                 f"the model {name!r} names no known provider: write PROVIDER/NAME as litellm does, "
                 "or openai/NAME with --api-base for an OpenAI-compatible server"
             ) from None
+        # Only the bundled list is consulted: for other names, litellm may ask the server, and block.
+        listed = self._litellm.model_cost.get(name) or self._litellm.model_cost.get(bare_name, {})
+        self._has_list_price = bool(listed.get("input_cost_per_token")) and (
+            name in self._litellm.model_cost or listed.get("litellm_provider", "").startswith(provider)
+        )
         if needs_key and (variable := self._missing_key(provider)):
             if not (api_base or (provider == "openai" and _openai_base_is_set())):
                 raise Stop(f"the model {name!r} needs a key: set {variable}")
@@ -91,9 +97,9 @@ class Model:
         """In USD; None when the price is unknown."""
         if self._price:
             return (input_tokens * self._price[0] + output_tokens * self._price[1]) / 1e6
+        if not self._has_list_price:
+            return None
         try:
-            if not self._litellm.get_model_info(self.name).get("input_cost_per_token"):
-                return None
             costs = self._litellm.cost_per_token(
                 model=self.name, prompt_tokens=input_tokens, completion_tokens=output_tokens
             )
@@ -142,7 +148,8 @@ class Model:
         usage = getattr(response, "usage", None)
         tokens = [max(0, getattr(usage, name, 0) or 0) for name in ("prompt_tokens", "completion_tokens")]
         text = response.choices[0].message.content if response.choices else None
-        return Completion(text if isinstance(text, str) else "", tokens[0], tokens[1], self.cost(*tokens))
+        cut_off = any(choice.finish_reason == "length" for choice in response.choices)
+        return Completion(text or "", tokens[0], tokens[1], self.cost(*tokens), cut_off)
 
     async def aclose(self) -> None:
         """Closes the connections that litellm keeps for all models."""

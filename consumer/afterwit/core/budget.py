@@ -7,6 +7,7 @@ from afterwit.contracts.memory import Meter, SpendMemory
 from afterwit.settings.critique import CeilingSettings
 
 MAX_PROCESSES = 10_000
+OPTIONAL_SHARE = 0.8
 
 _Totals = defaultdict[Meter, float]
 
@@ -51,6 +52,10 @@ class Budget:
             f"{meter}_per_{period}": self._total(meter, period) / limit if limit else 1.0
             for (meter, period), limit in self._ceilings.items()
         }
+
+    def has_spare(self, now: float) -> bool:
+        """Whether optional calls may go on. The last of each ceiling is for signatures with no critique."""
+        return max(self.used(now).values()) < OPTIONAL_SHARE
 
     def in_the_way(self, tokens: int, spend: float, now: float) -> str | None:
         """The ceiling that one more request of this size would pass, if any."""

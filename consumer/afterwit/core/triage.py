@@ -15,8 +15,6 @@ REPEAT_FACTOR = 10
 CLEAN_SAMPLE = 100
 CLEAN_SHARE_OF_ALLOWANCE = 1 / 3
 NEW_AGENTS_AN_HOUR = 10
-# Past this share of any ceiling, what is left is kept for signatures that have no critique.
-OPTIONAL_SHARE = 0.8
 LONGEST_RETRY_GAP = 1024
 
 _FAILING_SIGNALS = frozenset({"loop", "run_error", "incomplete"})
@@ -88,7 +86,7 @@ class Triage:
         chosen = next((sighting for sighting in sightings if sighting.change and sighting.has_critique), None)
         if chosen is None and first.number >= _next_repeat(first.history.looked_at):
             chosen = first
-        if not (chosen or is_new_agent) or not self._has_room(now):
+        if not (chosen or is_new_agent) or not self._budget.has_spare(now):
             return None
         if chosen is None and not self._take_dense(now):
             return None
@@ -99,7 +97,7 @@ class Triage:
     def samples(self, reflection: Reflection, now: float) -> bool:
         """Whether a turn with no failure should go to the model."""
         if self._history.is_among_first(reflection.agent, self._dense_turns) and (
-            self._has_room(now) and self._take_dense(now)
+            self._budget.has_spare(now) and self._take_dense(now)
         ):
             return True
         if reflection.priority >= HIGH_PRIORITY:
@@ -108,13 +106,10 @@ class Triage:
             limit = self._allowance * CLEAN_SHARE_OF_ALLOWANCE
         else:
             return False
-        return self._has_room(now) and self._budget.take("allowance", limit, now)
+        return self._budget.has_spare(now) and self._budget.take("allowance", limit, now)
 
     def _take_dense(self, now: float) -> bool:
         return self._budget.take("dense", NEW_AGENTS_AN_HOUR * self._dense_turns, now)
-
-    def _has_room(self, now: float) -> bool:
-        return max(self._budget.used(now).values()) < OPTIONAL_SHARE
 
 
 def _next_repeat(looked_at: int) -> int:
@@ -127,7 +122,7 @@ def _next_repeat(looked_at: int) -> int:
 
 def _signatures(reflection: Reflection) -> list[tuple[str | None, str]]:
     """Each signature and the role at fault: the reflection's own first, then the latest."""
-    failures = sorted(reflection.failure_path[::-1], key=lambda failure: failure.recovered)
+    failures = sorted(reflection.failure_path, key=lambda failure: (failure.recovered, -failure.step))
     found: list[tuple[str | None, str]] = [(failure.signature, failure.agent) for failure in failures]
     found += [
         (signal.signature, signal.agent or reflection.agent)

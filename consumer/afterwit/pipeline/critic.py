@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import Callable
 
 from afterwit.adapters.model import Model, ModelError
@@ -16,12 +15,9 @@ from afterwit.core.turn import Turn
 from afterwit.errors import Stop
 from afterwit.pipeline.metrics import Metrics
 from afterwit.pipeline.route import Messages, OverBudget, Route, Suspended, prompt_tokens
+from afterwit.pipeline.sparing_log import SparingLog
 from afterwit.settings.critique import CritiqueSettings
 
-logger = logging.getLogger(__name__)
-
-LOG_INTERVAL = 60.0
-SHORTEST_PROMPT = 1000
 MOST_SHORTENINGS = 3
 LIKELY_REPLY_TOKENS = 300
 
@@ -40,23 +36,6 @@ class NoCritique(Exception):
         super().__init__(reason)
         self.reason: Reason = reason
         self.would_recur = would_recur
-
-
-class SparingLog:
-    """Writes each kind of line at most once a minute, so that an outage does not flood the log."""
-
-    def __init__(self) -> None:
-        self._written_at: dict[str, float] = {}
-        self._left_out: dict[str, int] = {}
-
-    def write(self, level: int, kind: str, detail: str) -> None:
-        now = time.monotonic()
-        if kind in self._written_at and now < self._written_at[kind] + LOG_INTERVAL:
-            self._left_out[kind] = self._left_out.get(kind, 0) + 1
-            return
-        self._written_at[kind] = now
-        left_out = self._left_out.pop(kind, 0)
-        logger.log(level, "%s (%s)", kind, detail, extra={"lines_left_out": left_out} if left_out else None)
 
 
 class Critic:
@@ -80,7 +59,7 @@ class Critic:
         self._prompt = Prompt(settings, redactor, self._instructions)
         self._slots = asyncio.Semaphore(settings.concurrency)
         self._routes: list[Route] = []
-        self._log = SparingLog()
+        self._log = SparingLog(__name__)
         self.prompt_version = self._prompt.version
         for name, api_base in settings.routes:
             price = settings.prices.get(name)
@@ -93,12 +72,14 @@ class Critic:
             self._routes.append(Route(model, settings, budget, metrics, clock))
         metrics.model_breaker_open.set_function(lambda: self._routes[0].breaker.is_open)
 
-    async def critique(self, turn: Turn, reflection: Reflection) -> Critique:
+    async def critique(self, turn: Turn, reflection: Reflection, optional: bool) -> Critique:
         """Sets `reflection.usage` if any request is made. Raises `NoCritique`."""
         usage = Usage(model=self._routes[0].model.name, prompt_version=self.prompt_version)
         try:
             # The deadline starts inside: waiting for a slot is no fault of the model's.
             async with self._slots:
+                if optional and not self._budget.has_spare(self._clock()):
+                    raise NoCritique("budget")
                 return await self._from_any_model(turn, reflection, usage)
         except OverBudget as ceiling:
             flag = "--max-" + str(ceiling).replace("_", "-")
@@ -150,9 +131,7 @@ class Critic:
         try:
             return self._read(reply, turn, reflection)
         except InvalidReply as problem:
-            # Some providers refuse a conversation that holds an empty message.
-            if reply.strip():
-                messages = self._prompt.repair(messages, reply, str(problem))
+            messages = self._prompt.repair(messages, reply, problem.problem)
         try:
             return self._read(await route.ask(messages, usage, deadline), turn, reflection)
         except (InvalidReply, ModelError) as problem:
@@ -171,15 +150,20 @@ class Critic:
             try:
                 return messages, await route.ask(messages, usage, deadline)
             except ModelError as error:
-                if error.trouble != "too_long":
-                    raise
-                tokens = max(SHORTEST_PROMPT, prompt_tokens(messages) // 2)
-                settings = self._settings.model_copy(update={"prompt_tokens": tokens})
-                shorter = Prompt(settings, self._redactor, self._instructions).messages(turn, reflection)
-                if prompt_tokens(shorter) >= prompt_tokens(messages):
+                if error.trouble != "too_long" or not (shorter := self._halved(messages, turn, reflection)):
                     raise
                 messages = shorter
         return messages, await route.ask(messages, usage, deadline)
+
+    def _halved(self, messages: Messages, turn: Turn, reflection: Reflection) -> Messages | None:
+        """Only the turn can shrink. None if it does not."""
+        tokens = prompt_tokens(messages) - prompt_tokens(messages[-1:]) // 2
+        settings = self._settings.model_copy(update={"prompt_tokens": tokens})
+        try:
+            shorter = Prompt(settings, self._redactor, self._instructions).messages(turn, reflection)
+        except Stop:
+            return None
+        return shorter if prompt_tokens(shorter) < prompt_tokens(messages) else None
 
     def _read(self, reply: str, turn: Turn, reflection: Reflection) -> Critique:
         result = "invalid"
@@ -202,9 +186,6 @@ def _instructions(settings: CritiqueSettings) -> str | None:
     if settings.prompt_file is None:
         return None
     try:
-        text = settings.prompt_file.read_text(encoding="utf-8-sig")
+        return settings.prompt_file.read_text(encoding="utf-8-sig")
     except (OSError, UnicodeDecodeError) as error:
         raise Stop(f"--prompt-file: cannot read {settings.prompt_file} as UTF-8 text: {error}") from None
-    if not text.strip():
-        raise Stop(f"--prompt-file: {settings.prompt_file} is empty")
-    return text

@@ -19,8 +19,9 @@ from afterwit.core.reuse import apply_to, generalise
 from afterwit.core.rules import propose
 from afterwit.core.triage import Sighting, Triage, is_failing
 from afterwit.core.turn import Turn
-from afterwit.pipeline.critic import Critic, NoCritique, SparingLog
+from afterwit.pipeline.critic import Critic, NoCritique
 from afterwit.pipeline.metrics import Metrics
+from afterwit.pipeline.sparing_log import SparingLog
 from afterwit.settings.critique import CritiqueSettings
 
 # How many first critiques of its signature a turn waits for, each of which ends by its deadline.
@@ -43,7 +44,7 @@ class Judge:
         self._models = {name for name, _ in settings.routes}
         self._metrics = metrics
         self._clock = clock
-        self._log = SparingLog()
+        self._log = SparingLog(__name__)
         self._budget = Budget(settings, uuid.uuid4().hex)
         self._history = History(settings.max_signatures)
         self._triage = Triage(
@@ -138,7 +139,7 @@ class Judge:
     async def _judge_alone(self, critic: Critic, turn: Turn, reflection: Reflection, optional: bool) -> None:
         """An `optional` turn for which the model could not be asked stays clean."""
         try:
-            _fill(reflection, await self._ask(critic, turn, reflection), "model", None)
+            _fill(reflection, await self._ask(critic, turn, reflection, optional), "model", None)
         except NoCritique as failure:
             if reflection.usage or not optional:
                 _by_rules(reflection, failure.reason)
@@ -164,7 +165,7 @@ class Judge:
         try:
             about = reflection.model_copy(update={"signature": subject.signature})
             try:
-                critique = await self._ask(critic, turn, about)
+                critique = await self._ask(critic, turn, about, optional=second_look is not None)
             finally:
                 reflection.usage = about.usage
             reflection.signature = subject.signature
@@ -196,9 +197,9 @@ class Judge:
                 break
         return None
 
-    async def _ask(self, critic: Critic, turn: Turn, reflection: Reflection) -> Critique:
+    async def _ask(self, critic: Critic, turn: Turn, reflection: Reflection, optional: bool) -> Critique:
         try:
-            return await critic.critique(turn, reflection)
+            return await critic.critique(turn, reflection, optional)
         except NoCritique:
             raise
         except Exception as error:

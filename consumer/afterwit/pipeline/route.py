@@ -13,7 +13,8 @@ from tenacity import (
     retry_if_exception,
     stop_after_attempt,
     stop_before_delay,
-    wait_exponential_jitter,
+    wait_exponential,
+    wait_random,
 )
 
 from afterwit.adapters.model import Completion, Model, ModelError, ModelTimeout
@@ -23,16 +24,15 @@ from afterwit.core.breaker import Breaker
 from afterwit.core.budget import Budget
 from afterwit.core.prompt import estimate_tokens
 from afterwit.pipeline.metrics import Metrics
+from afterwit.pipeline.sparing_log import SparingLog
 from afterwit.settings.critique import CritiqueSettings
-
-logger = logging.getLogger(__name__)
 
 LONGEST_RETRY_AFTER = 600.0
 TRIAL_PATIENCE = 5.0
 
 Messages = list[dict[str, str]]
 
-_backoff = wait_exponential_jitter(initial=0.5, max=15, jitter=0.5)
+_backoff = wait_exponential(multiplier=0.5, max=15) + wait_random(0, 0.5)
 
 
 class OverBudget(Exception):
@@ -62,6 +62,7 @@ class Route:
         self._budget = budget
         self._metrics = metrics
         self._clock = clock
+        self._log = SparingLog(__name__)
         self._schema = reply_schema()
         self._not_before = 0.0
         self._trial: asyncio.Future[None] | None = None
@@ -97,7 +98,7 @@ class Route:
         )
         text: str = await retrying(self._request_in_some_format, messages, usage)
         if self.breaker.is_open:
-            logger.info("%s answers again", self.model.name)
+            self._log.write(logging.INFO, f"the model {self.model.name} answers again", "critiques resume")
         self.breaker.succeeded()
         return text
 
@@ -122,7 +123,11 @@ class Route:
         was_open = self.breaker.is_open
         self.breaker.failed(self._clock())
         if self.breaker.is_open and not was_open:
-            logger.warning("%s keeps failing: it is left alone but for a trial now and then", self.model.name)
+            self._log.write(
+                logging.WARNING,
+                f"the model {self.model.name} keeps failing",
+                "it is left alone but for trials",
+            )
 
     def _may_pass(self, error: BaseException) -> bool:
         return isinstance(error, ModelError) and error.trouble == "passing" and not self.breaker.is_open
@@ -142,7 +147,8 @@ class Route:
 
     async def _request(self, messages: Messages, usage: Usage) -> str:
         # One Retry-After holds back every critique, not only the one that met it.
-        await asyncio.sleep(self._not_before - time.monotonic())
+        if (held := self._not_before - time.monotonic()) > 0:
+            await asyncio.sleep(held)
         most = self.estimate(messages, self._settings.max_reply_tokens)
         if ceiling := self._budget.in_the_way(*_amounts(most), self._clock()):
             raise OverBudget(ceiling)
@@ -154,6 +160,8 @@ class Route:
         try:
             used = await self.model.request(messages, self._schema, self._settings.max_reply_tokens)
             text = used.text
+            if used.cut_off:
+                self._log.write(logging.WARNING, "a reply was cut off", "see --max-reply-tokens")
             if not used.input_tokens:
                 used = self.estimate(messages, estimate_tokens(text))
             charged = used

@@ -1,0 +1,78 @@
+"""Turns for the judge, mined by the real miner."""
+
+import asyncio
+import itertools
+
+from afterwit.core.mining import Miner
+from afterwit.core.redaction import Redactor
+from afterwit.core.turn import Turn
+from afterwit.pipeline.judge import Judge
+from afterwit.pipeline.metrics import Metrics
+from afterwit.settings.critique import CritiqueSettings
+from afterwit.settings.mining import MiningSettings
+from tests.support.scripted_model import MODEL
+
+NOON = 1_750_075_200.0
+TIMEOUT = ("search", "Elasticsearch timed out")
+DENIED = ("billing", "HTTP 401 Unauthorized")
+
+_miner = Miner(MiningSettings(), Redactor())
+_numbers = itertools.count(1)
+
+
+def events(
+    *failures, agent="support", time=NOON, trace_id=None, text="Help me", arguments=None, reply="Done."
+):
+    """One turn, in which each `(tool, error)` is a failed call. With no `reply` it is incomplete."""
+    steps = [{"operation": "request_received", "text": text}]
+    for number, (tool, error) in enumerate(failures):
+        call = {"tool": tool, "call_id": f"c{number}"}
+        steps.append({"operation": "tool_call_started", "arguments": arguments or {"page": number}} | call)
+        steps.append({"operation": "tool_call_failed", "error": error} | call)
+    if reply:
+        steps.append({"operation": "reply_ready", "text": reply})
+    shared = {"trace_id": trace_id or f"turn-{next(_numbers)}", "agent": agent, "timestamp": time}
+    return [event | shared | {"step": step} for step, event in enumerate(steps, 1)]
+
+
+def mined(documents):
+    turn = Turn.from_documents(documents)
+    return turn, _miner.mine(turn)
+
+
+def turn(*failures, **details):
+    return mined(events(*failures, **details))
+
+
+class Bench:
+    """A judge with a clock that the test sets, and a scripted model if one is given."""
+
+    def __init__(self, server=None, **settings):
+        reach = {"model": MODEL, "api_base": server.url} if server else {}
+        self.now = NOON + 100 * 86400
+        self.metrics = Metrics()
+        self.judge = Judge(
+            CritiqueSettings(**reach | settings), Redactor(), self.metrics, clock=lambda: self.now
+        )
+
+    async def one(self, *failures, **details):
+        return (await self.together([turn(*failures, **details)]))[0]
+
+    async def in_order(self, turns):
+        return [(await self.together([pair]))[0] for pair in turns]
+
+    async def together(self, turns):
+        turns = list(turns)
+        await asyncio.gather(*filter(None, [self.judge.judge(*pair) for pair in turns]))
+        return [reflection for _, reflection in turns]
+
+    def tell(self, other):
+        for key, value in self.judge.take_memories():
+            other.judge.remember(key, value)
+
+    def metric(self, name, **labels):
+        return self.metrics.registry.get_sample_value(f"afterwit_{name}", labels) or 0
+
+
+def verdicts(reflections):
+    return [(reflection.source, reflection.reason) for reflection in reflections]
