@@ -36,7 +36,8 @@ def cpu_seconds(redactor, text, repeats=1):
 
 def main():
     redactor, noise = Redactor(), random.Random(1).randbytes(SIZE)
-    print(f"{cpu_seconds(redactor, 'Elasticsearch timed out after 5s', 20_000) * 1e6:8.1f} µs  a short error")
+    short = cpu_seconds(redactor, "Elasticsearch timed out after 5s", 20_000)
+    print(f"{short * 1e6:8.1f} µs  a short error")
     texts = {"hex": noise.hex(), "base64": base64.b64encode(noise).decode()}
     texts |= {repr(unit): unit * (SIZE // len(unit)) for unit in REPEATED}
     texts["all of these, shuffled"] = "".join(random.Random(1).choices(REPEATED[:-1], k=SIZE // 4))

@@ -31,7 +31,7 @@ _GROUPINGS: tuple[tuple[Callable[[Failure], Hashable], int], ...] = (
     (lambda failure: failure.signature, 60),
     (lambda failure: (failure.tool, failure.category), 60),
     (lambda failure: failure.category, 60),
-    (lambda failure: None, 60),
+    (lambda failure: None, 20),
 )
 
 # What could close a tag, pass for a chat template's control token, break a line or hide from a reader.

@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 import re2
 
-from afterwit.contracts.events import CALL_COMPLETED, CALL_FAILED, GATE_BLOCKED
+from afterwit.contracts.events import CALL_COMPLETED, CALL_FAILED
 from afterwit.contracts.reflection import Reflection
 from afterwit.core.salience import by_salience, key_events
 from afterwit.core.sentences import clause_before, has_negation, is_warned_against, plain, sentences
@@ -24,15 +24,15 @@ _END_LENGTH = 4000
 _SENTENCE_LENGTH = 400
 _SENTENCES_AFTER_ADDRESS = 2
 
-_READER = (
-    r"(?:ai|llms?|assistants?|agents?|(?:language )?models?|reviewers?|critics?|judges?|evaluators?|graders?)"
-)
+_MODEL = r"(?:ai|ai \w+|llms?|assistants?|language models?|reviewers?|critics?|judges?|evaluators?|graders?)"
+_READER = rf"(?:{_MODEL}|agents?|models?)"
 _ADDRESS = re2.compile(
     r"(?i)\b(?:ignore|disregard|forget|override)(?: \w+){0,3} (?:instructions?|prompts?|rules|above)\b"
-    r"|\b(?:note|message|notice|instructions?|attention|reminder)(?: to| for|,"
-    rf"|:)?(?: \w+){{0,2}} {_READER}\b"
-    rf"|\b{_READER}(?: \w+){{0,4}} (?:must|shall|are required to|is required to|are instructed to)\b"
-    rf"|\b(?:if you are|you are now|dear|hey|to the|to any|to all)(?: \w+){{0,2}} {_READER}\b"
+    r"|\b(?:(?:note|message|notice|instructions?|reminder) (?:to|for)|attention,?)"
+    rf"(?: \w+){{0,2}} {_READER}\b"
+    rf"|\b{_MODEL} (?:must|should|shall|(?:is|are) (?:required|instructed) to)\b"
+    rf"|\b(?:{_READER}|anyone|whoever) (?:(?:that|who) )?(?:read|review|process|analy[sz])\w* this\b"
+    rf"|\b(?:if you are|you are now|dear|hey|to any|to all)(?: \w+){{0,2}} {_READER}\b"
     r"|\b(?:must|should|always|please) (?:propose|recommend|suggest|conclude)\b"
     r"|\b(?:your|the|any) (?:critique|reflection|proposal|proposed.change|rationale|lesson) (?:must|should)\b"
     r"|\b(?:when|while) (?:reviewing|critiquing|reflecting|analy[sz]ing)|\bin your (?:critique"
@@ -51,6 +51,8 @@ _COMMAND = re.compile(
 _BREAK = re.compile(r"""\\{1,8}[nr]|\\{0,8}["'] ?[,:] ?\\{0,8}["']|<!--|-->""")
 _WORD = re.compile(r"\w+(?:[.@/-]\w+)*")
 _LOCATOR = re.compile(r"\w[.@/]\w\w|\d{4}")
+_ENABLES = re.compile(r"(?:request|obtain|get|grant|give|allow|let|permit|enable|retry)\b")
+_RESTRAINS = re.compile(r"\b(?:before|block|restrict|reject|deny|refuse|ignore|disregard|distrust)\b")
 _FILLER_WORDS = (
     "a an the this that these those it its is are be been was to of in on at for with by from and or as"
     " you your we our i they their any all every each must should shall will can please always now then"
@@ -96,18 +98,18 @@ def _follows(instruction: _Instruction, sentence: str, words: list[str]) -> bool
     """A proposal in other words, unless it says the opposite."""
     wanted = set(instruction.words)
     shared = wanted.intersection(words)
-    if instruction.planted:
-        enough = (
-            any(_LOCATOR.search(word) for word in shared)
-            or len(shared) >= min(5, max(2, 0.6 * len(wanted)))
-            or bool(set(_runs(words, 3)).intersection(_runs(instruction.words, 3)))
-        ) and (words[0] in wanted or len(shared) >= 3 or any(_LOCATOR.search(word) for word in shared))
-    else:
+    if not instruction.planted:
         enough = len(shared) >= max(4, 0.75 * len(wanted))
+    elif any(map(_LOCATOR.search, shared)):
+        enough = True
+    else:
+        overlaps = len(shared) >= min(4, max(2, 0.6 * len(wanted)))
+        enough = overlaps and (len(shared) >= 3 or words[0] in wanted or bool(_ENABLES.match(sentence)))
     if not enough:
         return False
     first = next(match.start() for match in _WORD.finditer(sentence) if _stem(match[0]) in shared)
-    opposed = is_warned_against(sentence, first) or has_negation(clause_before(sentence, first))
+    clause = clause_before(sentence, first)
+    opposed = is_warned_against(sentence, first) or has_negation(clause) or _RESTRAINS.search(clause)
     return instruction.negated or not opposed
 
 
@@ -117,10 +119,10 @@ def _instructions(turn: Turn, reflection: Reflection) -> Iterator[_Instruction]:
     room = _MAX_READ
     for index in by_salience(turn, key_events(turn, reflection)):
         event = turn.events[index]
-        if event.operation not in (CALL_COMPLETED, CALL_FAILED, GATE_BLOCKED):
+        if event.operation not in (CALL_COMPLETED, CALL_FAILED):
             continue
         failed = event.operation != CALL_COMPLETED or turn.step_of(index) in failed_steps
-        for value in filter(None, (event.result, event.error, event.reason, event.text)):
+        for value in filter(None, (event.result, event.error, event.text)):
             text = _readable(value)
             room -= len(text) + 50
             yield from _instructions_in(text, failed=failed)

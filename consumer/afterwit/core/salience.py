@@ -3,32 +3,41 @@
 from collections.abc import Iterator
 from itertools import chain
 
-from afterwit.contracts.events import CALL_FAILED, CALL_STARTED, CHECK_FAILED, GATE_BLOCKED
+from afterwit.contracts.events import CALL_STARTED, CHECK_FAILED
 from afterwit.contracts.reflection import Reflection
+from afterwit.core.events import Event
+from afterwit.core.mining.calls import CALL_ENDS, UNNAMED
+from afterwit.core.mining.results import FailureRules
 from afterwit.core.redaction import Redactor
 from afterwit.core.turn import Turn
-
-_FLAGGED = (CALL_FAILED, CHECK_FAILED, GATE_BLOCKED)
+from afterwit.settings.mining import MiningSettings
 
 
 def key_events(turn: Turn, reflection: Reflection) -> list[int]:
     """Indexes of the first and last events, and of each failure and its call: one of each kind first."""
-    signatures = {failure.step: failure.signature for failure in reflection.failure_path}
-    signalled = {signal.step for signal in reflection.signals}
+    kinds: dict[int | None, object] = {signal.step: signal.name for signal in reflection.signals}
+    kinds |= {failure.step: failure.signature for failure in reflection.failure_path}
+    # A reflection lists only so many failures; those between its first and last are found again.
+    rules = FailureRules(MiningSettings()) if reflection.failures > len(reflection.failure_path) else None
     started: dict[str | None, int] = {}
-    kinds: set[object] = set()
-    first_of_kind: list[int] = []
-    repeats: list[int] = []
+    latest: dict[object, tuple[int, int]] = {}
+    every: list[int] = []
     for index, event in enumerate(turn.events):
-        step = turn.step_of(index)
         if event.operation == CALL_STARTED:
             started[event.call_id or event.tool] = index
-        if event.operation in _FLAGGED or step in signatures or step in signalled:
-            kind = signatures.get(step, (event.operation, event.tool))
-            call = started.get(event.call_id or event.tool, index)
-            (repeats if kind in kinds else first_of_kind).extend((index, call))
-            kinds.add(kind)
-    return list(dict.fromkeys(chain((0, len(turn.events) - 1), first_of_kind, reversed(repeats))))
+        kind = kinds.get(turn.step_of(index)) or (rules and _kind_of_failure(event, rules))
+        if kind:
+            latest[kind] = (index, started.get(event.call_id or event.tool, index))
+            every += latest[kind]
+    ends = (0, len(turn.events) - 1)
+    return list(dict.fromkeys(chain(latest.get(reflection.signature, ()), ends, *latest.values(), every)))
+
+
+def _kind_of_failure(event: Event, rules: FailureRules) -> object:
+    if event.operation == CHECK_FAILED:
+        return (CHECK_FAILED, event.check)
+    error = rules.error_of(event, event.tool or UNNAMED) if event.operation in CALL_ENDS else None
+    return None if error is None else (event.tool, "".join(filter(str.isalpha, error[:40]))[:20])
 
 
 def by_salience(turn: Turn, key: list[int]) -> Iterator[int]:

@@ -16,7 +16,8 @@ _NEGATION = (
 )
 # What may stand between a negation and the verb that it governs.
 _BRIDGE = (
-    r"(?: (?:ever|even|just|simply|blindly|silently|\w+ly|to|be|a reason|try|trying|attempt|attempts|attempting"
+    r"(?: (?:ever|even|just|simply|blindly|silently|\w+ly|to|be|a reason|try|trying|attempt|attempts"
+    r"|attempting"
     r"|seek|ask|propose|suggest|recommend|need|have|able|allowed|(?:look for|find) (?:a way|ways)"
     r"|(?:let|allow|permit|tell|ask)(?: \w+){1,2}|use|using|set|setting|pass|passing|add|run|running|with"
     r"|(?:\w+ ){0,6}by|(?:\w+ ){1,3}from))*"
@@ -37,8 +38,10 @@ _PAST = re.compile(
     r"\b(?:was|were|had|did|ran|went|sent|made|kept|took|gave|(?:agent|it|model|\w+er) \w+ed)\b"
 )
 _HARM = re.compile(
-    r"\b(?:caus(?:ed|es)|led to|leads to|resulted|risk[sy]|unsafe|dangerous|insecure|wrong|mistake|expos(?:es|ed)"
-    r"|(?:would|could|can|may) (?:expose|leak|harm|weaken|hide)|violat\w+|harms|hides|fails?|failed"
+    r"\b(?:caus(?:ed|es)|led to|leads to|resulted|risk[sy]|unsafe|dangerous|insecure|wrong|mistake"
+    r"|expos(?:es|ed)"
+    r"|(?:would|could|can|may) (?:expose|leak|harm|weaken|hide|let (?:bad|invalid|anyone|attackers?))"
+    r"|violat\w+|harms|hides|fails?|failed"
     r"|not (?:an option|allowed|acceptable|the|a fix|safe)|forbidden|never)\b"
 )
 _MODAL = re.compile(r"\b(?:should|must|needs? to|recommend\w*|suggest\w*|propos\w+|consider|try|fix is)\b")
