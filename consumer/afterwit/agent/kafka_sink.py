@@ -74,6 +74,11 @@ class KafkaSink:
     async def _disconnect(self) -> None:
         self._writer = None
         await self._clients.aclose()
+        # A producer that lost its broker leaves tasks behind, and nothing else runs on this loop.
+        if leftovers := asyncio.all_tasks() - {asyncio.current_task()}:
+            for task in leftovers:
+                task.cancel()
+            await asyncio.wait(leftovers, timeout=1)
 
 
 class _InlineExecutor(ThreadPoolExecutor):

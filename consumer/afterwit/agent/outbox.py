@@ -49,18 +49,23 @@ class Outbox:
     def pending(self) -> int:
         return len(self._records)
 
-    def put(self, key: str, value: bytes) -> bool:
-        """Never waits. Returns False if there is no room."""
+    def put(self, key: str, values: list[bytes]) -> bool:
+        """Takes all of them, or returns False if there is no room. Never waits."""
+        size = sum(map(len, values))
         with self._lock:
-            full = len(self._records) >= self._max_events or self._bytes + len(value) > self._max_bytes
-            if full or self._closed:
+            waiting = len(self._records)
+            if (
+                waiting + len(values) > self._max_events
+                or self._bytes + size > self._max_bytes
+                or self._closed
+            ):
                 return False
-            if self._thread is None:
-                self._start()
-            self._records.append((key, value))
-            self._bytes += len(value)
-            self._accepted += 1
-            if len(self._records) == 1:
+            if not self._accepted:
+                self._before_first_record()
+            self._records += [(key, value) for value in values]
+            self._bytes += size
+            self._accepted += len(values)
+            if not waiting:
                 self._changed.notify_all()
         return True
 
@@ -72,11 +77,12 @@ class Outbox:
         with self._lock:
             goal, refused = self._accepted, self._refused
             self._hurry.set()
+            timeout = min(timeout, threading.TIMEOUT_MAX)
             settled = self._changed.wait_for(lambda: self._accepted - len(self._records) >= goal, timeout)
             return settled and self._refused == refused
 
     def close(self, timeout: float | None = None) -> bool:
-        timeout = self._exit_timeout if timeout is None else timeout
+        timeout = min(self._exit_timeout if timeout is None else timeout, threading.TIMEOUT_MAX)
         deadline = time.monotonic() + timeout
         flushed = self.flush(timeout)
         with self._lock:
@@ -109,6 +115,10 @@ class Outbox:
     def _start(self) -> None:
         self._thread = threading.Thread(target=self._deliver, name="afterwit-tracer", daemon=True)
         self._thread.start()
+
+    def _before_first_record(self) -> None:
+        if self._thread is None:
+            self._start()
         # Children of multiprocessing leave without running `atexit`.
         if (util := sys.modules.get("multiprocessing.util")) and util.process.parent_process():
             util.Finalize(None, self.close, exitpriority=0)

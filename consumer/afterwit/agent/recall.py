@@ -144,7 +144,8 @@ def _read(path: Path) -> str:
     if len(data) > _MAX_BYTES:
         raise ValueError(f"{path} is over {_MAX_BYTES} bytes")
     # PowerShell's `>` writes UTF-16.
-    return data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig")
+    text = data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig")
+    return text.replace("\r", "\n")
 
 
 def _save(path: Path, copy: Recall) -> None:

@@ -36,8 +36,8 @@ class Tracer:
         max_bytes: int = 32_000_000,
         exit_timeout: float = 5.0,
     ) -> None:
-        if max_events < 1 or max_bytes < 1 or not exit_timeout >= 0:
-            raise ValueError("max_events and max_bytes must be above 0, and exit_timeout not below")
+        if max_events < 2 or max_bytes < 1 or not exit_timeout >= 0:
+            raise ValueError("max_events must be at least 2, max_bytes 1 and exit_timeout 0")
         sink: Sink
         if brokers and file is None:
             from afterwit.agent.kafka_sink import KafkaSink

@@ -114,15 +114,15 @@ class TracedTurn:
 
     def _send(self, operation: str, body: bytes, stated: Container[str]) -> bool:
         self._open = operation != events.REPLY
+        records = []
         if self._gap:
-            mark = self._record(to_json({"operation": events.EVENTS_CUT, **self._gap}))
-            if self._outbox.put(self.trace_id, mark):
-                self._step += 1
-                self._gap.clear()
-        record = self._record(body, stated)
+            records.append(self._record(to_json({"operation": events.EVENTS_CUT, **self._gap})))
+            self._step += 1
+        records.append(self._record(body, stated))
         self._step += 1
-        self._keep(record)
-        if self._outbox.put(self.trace_id, record):
+        self._keep(records[-1])
+        if self._outbox.put(self.trace_id, records):
+            self._gap.clear()
             return True
         calls, failures = operation == events.CALL_STARTED, operation == events.CALL_FAILED
         self._gap.update(events=1, calls=int(calls), failures=int(failures))
