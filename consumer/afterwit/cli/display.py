@@ -8,10 +8,14 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Final
 
+from pydantic import BaseModel
+
 from afterwit.cli.terminal import one_line
 from afterwit.contracts.reflection import Failure, Reflection
+from afterwit.core.summary import FailureKind, Summary
 
 _FAILURES_SHOWN: Final = 12
+_KINDS_SHOWN: Final = 30
 _ACTORS = {"agent": "the agent", "tool": "the tool's author", "platform": "the operators"}
 _NOTES = {
     "system": "system turn(s) skipped",
@@ -68,6 +72,21 @@ def _failure_line(failure: Failure) -> str:
     return labelled(label, f"{failure.tool}: {one_line(failure.error, 160)} → {recovery}")
 
 
+def _kind_lines(rank: int, kind: FailureKind) -> Iterator[str]:
+    facts = [kind.agent, kind.tool, kind.signal or kind.category, counted(kind.turns, "turn")]
+    if kind.signal is None:
+        facts.append(f"recovered in {kind.recovered:,} ({kind.recovered / kind.turns:.0%})")
+    yield f"{rank:>2}. {' · '.join(one_line(fact, 60) for fact in facts if fact)}"
+    yield labelled("example", f"{one_line(kind.example.error, 200)} (trace {kind.example.trace_id})")
+    yield labelled("proposal", f"{kind.proposed_change.what} (for {_ACTORS[kind.proposed_change.scope]})")
+    yield ""
+
+
+def _print_json(record: BaseModel) -> None:
+    """Always UTF-8, whatever the terminal's encoding."""
+    sys.stdout.buffer.write(record.model_dump_json().encode() + b"\n")
+
+
 class Printer:
     """Prints reflections to standard output, and progress and a closing tally to standard error."""
 
@@ -90,10 +109,22 @@ class Printer:
     def show(self, reflections: Iterable[Reflection]) -> None:
         for reflection in reflections:
             if self._as_json:
-                sys.stdout.buffer.write(reflection.model_dump_json().encode() + b"\n")
+                _print_json(reflection)
             else:
                 print(describe(reflection))
         sys.stdout.flush()
+
+    def show_summary(self, summary: Summary) -> None:
+        kinds = summary.ranked()
+        for rank, kind in enumerate(kinds if self._as_json else kinds[:_KINDS_SHOWN], 1):
+            if self._as_json:
+                _print_json(kind)
+            else:
+                print("\n".join(_kind_lines(rank, kind)))
+        if not self._as_json and len(kinds) > _KINDS_SHOWN:
+            print(f"… and {len(kinds) - _KINDS_SHOWN:,} rarer kinds; --json lists them all.")
+        if summary.forgotten_kinds:
+            print(f"{summary.forgotten_kinds:,} rare kinds were dropped to bound memory.", file=sys.stderr)
 
     def progress(self, place: str) -> None:
         if time.monotonic() >= self._next_report:

@@ -10,6 +10,7 @@ from afterwit.cli.logs import configure_logs
 from afterwit.cli.trace_files import QUIET_SECONDS, FileSettings, TraceFiles
 from afterwit.core.checkpoint import Checkpoint
 from afterwit.core.records import PlainRecord
+from afterwit.core.summary import Summary
 from afterwit.pipeline.stream import Pipeline, Stream
 from afterwit.settings.base import LogSettings, OutputSettings
 from afterwit.settings.pipeline import PipelineSettings
@@ -24,13 +25,18 @@ class Options(LogSettings, PipelineSettings, OutputSettings, FileSettings):
 async def run(options: Options) -> int:
     configure_logs(options)
     printer = Printer(options.as_json)
+    summary = Summary() if options.summary else None
     async with Pipeline(options) as pipeline, Stream(pipeline, Checkpoint.at(0), always_wait=True) as stream:
         files = TraceFiles(options.files, pipeline.redactor, options.max_record_bytes)
 
         def hand_out() -> None:
             output = stream.take()
             printer.count(output.reflections, output.counts)
-            printer.show(output.reflections)
+            if summary is None:
+                printer.show(output.reflections)
+            else:
+                for reflection in output.reflections:
+                    summary.add(reflection)
             for letter in output.dead_letters:
                 files.report(f"before {files.place}: {letter.detail}")
             printer.progress(files.place)
@@ -50,6 +56,8 @@ async def run(options: Options) -> int:
         stream.assembler.end_all()
         async for _ in stream.finishing():
             hand_out()
+    if summary is not None:
+        printer.show_summary(summary)
     printer.finish()
     return files.finish()
 

@@ -1,0 +1,1 @@
+"""A simulated fleet, and the tour that `afterwit demo` gives with it."""

@@ -1,0 +1,66 @@
+import argparse
+import subprocess
+import sys
+
+import pytest
+
+from afterwit.cli import replay, run
+from afterwit.cli.command import add_arguments, load_options
+from afterwit.cli.main import main
+from afterwit.errors import Stop
+from tests.support.generated import commands
+
+
+def load(options, words=(), **environment):
+    parser = argparse.ArgumentParser()
+    add_arguments(parser, options)
+    return load_options(options, parser.parse_args(words), environment)
+
+
+def test_a_flag_wins_over_its_variable_and_a_variable_over_the_default():
+    options = load(
+        run.Options,
+        ["--topic", "flag"],
+        AFTERWIT_TOPIC="variable",
+        AFTERWIT_API_BASE="url",
+        AFTERWIT_DRAIN="1",
+    )
+    assert (options.topic, options.api_base, options.drain, options.output) == (
+        "flag",
+        "url",
+        True,
+        "reflections",
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "patterns"), [('["a", "b"]', ("a", "b")), ("a\nb", ("a", "b")), ("[0-9]{1,3}", ("[0-9]{1,3}",))]
+)
+def test_a_repeated_flag_as_a_variable(text, patterns):
+    assert load(run.Options, AFTERWIT_REDACT=text).redact == patterns
+
+
+def test_replay_takes_its_output_only_from_the_command_line():
+    options = load(replay.Options, AFTERWIT_OUTPUT="reflections", AFTERWIT_FROM="2h")
+    assert (options.output, options.start) == (None, "2h")
+
+
+def test_a_bad_value_is_named_by_where_it_came_from():
+    with pytest.raises(Stop, match=r"--idle-timeout: .*greater than 0"):
+        load(run.Options, ["--idle-timeout", "0"])
+    with pytest.raises(Stop, match=r"AFTERWIT_DELIVERY: .*exactly-once"):
+        load(run.Options, AFTERWIT_DELIVERY="twice")
+
+
+@pytest.mark.parametrize("name", [name for name, _ in commands()])
+def test_every_command_has_help(name, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main([*name.split(), "--help"])
+    assert capsys.readouterr().out.startswith(f"usage: afterwit {name}")
+
+
+def test_the_overview_imports_nothing_heavy():
+    code = "import sys; from afterwit.cli.main import main; main(['--version']); print(*sys.modules)"
+    printed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    assert printed.startswith("afterwit 0.")
+    assert not {"pydantic", "aiokafka", "litellm"} & set(printed.split())
