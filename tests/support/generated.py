@@ -1,0 +1,210 @@
+"""Everything in schemas/ and docs/ that comes from the code. `make generate` writes it; a test checks it."""
+
+import json
+import tempfile
+from collections import defaultdict
+from pathlib import Path
+
+import yaml
+
+from afterwit.cli import command
+from afterwit.cli.main import COMMANDS, command_module
+from afterwit.contracts.dead_letter import DeadLetter
+from afterwit.contracts.events import TraceEvent
+from afterwit.contracts.lessons import Lesson, Recall
+from afterwit.contracts.memory import MEMORY
+from afterwit.contracts.reflection import Reflection
+from afterwit.contracts.spans import SpanEvent
+from afterwit.core.publishing import dead_letter
+from afterwit.core.redaction import Redactor
+from afterwit.formats.otlp import span_records
+from afterwit.lessons.metrics import LearnMetrics, ServeMetrics
+from afterwit.lessons.store import Store
+from afterwit.pipeline.judge import Judge
+from afterwit.pipeline.metrics import Metrics
+from afterwit.settings.critique import CritiqueSettings
+from tests.support.assembly import MINER, Partition
+from tests.support.data import ROOT
+from tests.support.spans import retried
+from tests.support.turns import timed_out_twice
+
+MODELS = {
+    "trace-event": TraceEvent,
+    "span-event": SpanEvent,
+    "reflection": Reflection,
+    "dead-letter": DeadLetter,
+    "lesson": Lesson,
+    "recall": Recall,
+}
+NOTICE = "<!-- Generated from the code by `make generate`. -->"
+
+
+def _pretty(document):
+    return json.dumps(document, indent=2, ensure_ascii=False) + "\n"
+
+
+def _schemas():
+    schemas = {name: model.model_json_schema() for name, model in MODELS.items()}
+    schemas["memory"] = MEMORY.json_schema()
+    for name, schema in schemas.items():
+        yield (
+            f"schemas/{name}.schema.json",
+            _pretty({"$schema": "https://json-schema.org/draft/2020-12/schema"} | schema),
+        )
+
+
+def _examples():
+    events = [event | {"agent": "support"} for event in timed_out_twice()]
+    partition = Partition().send(*events, b'{"step": 1, "password": "correct-horse"}')
+    (turn,) = partition.turns()
+    turn.ref.topic = "trace-events"
+    reflection = MINER.mine(turn)
+    Judge(CritiqueSettings(), Redactor(), Metrics()).judge(turn, reflection)
+    letter = dead_letter("trace-events", 0, *partition.assembler.unreadable[0], Redactor())
+    yield "schemas/examples/trace-event.jsonl", "".join(json.dumps(event) + "\n" for event in events)
+    yield "schemas/examples/reflection.json", _pretty(reflection.model_dump(mode="json"))
+    yield "schemas/examples/dead-letter.json", _pretty(letter.model_dump(mode="json"))
+    yield "schemas/examples/span-event.json", _pretty(json.loads(span_records(retried().protobuf())[2][1]))
+
+
+def _asyncapi():
+    channels = {
+        "otlp": (
+            "otlp_spans",
+            "Unkeyed, as the Collector's Kafka exporter writes them.",
+            ["otlp-request", "trace-event"],
+        ),
+        "events": ("trace-events", "Keyed by `trace_id`.", ["trace-event", "span-event"]),
+        "reflections": (
+            "reflections",
+            "One a turn, keyed by the trace's id. Read it read_committed.",
+            ["reflection"],
+        ),
+        "deadLetters": ("trace-events-dead-letters", "Keyed by TOPIC:PARTITION:OFFSET.", ["dead-letter"]),
+        "bridgeDeadLetters": ("otlp_spans-dead-letters", "Keyed by TOPIC:PARTITION:OFFSET.", ["dead-letter"]),
+        "state": (
+            "afterwit-state",
+            "Compacted, and private to one group. It also holds large checkpoints.",
+            ["memory"],
+        ),
+    }
+    operations = {
+        "bridgeReads": ("receive", "otlp"),
+        "bridgeWrites": ("send", "events"),
+        "bridgeRejects": ("send", "bridgeDeadLetters"),
+        "runReads": ("receive", "events"),
+        "runPublishes": ("send", "reflections"),
+        "runRejects": ("send", "deadLetters"),
+        "runRemembers": ("send", "state"),
+        "runRecalls": ("receive", "state"),
+        "lessonsLearns": ("receive", "reflections"),
+    }
+    names = dict.fromkeys(name for _, _, carried in channels.values() for name in carried)
+    messages = {name: {"payload": {"$ref": f"./{name}.schema.json"}} for name in names}
+    messages["otlp-request"] = {
+        "summary": "An ExportTraceServiceRequest, as protobuf or JSON.",
+        "contentType": "application/x-protobuf",
+    }
+    document = {
+        "asyncapi": "3.0.0",
+        "info": {"title": "afterwit", "version": "1", "description": "The topics, by their default names."},
+        "defaultContentType": "application/json",
+        "channels": {
+            name: {
+                "address": address,
+                "description": text,
+                "messages": {each: {"$ref": f"#/components/messages/{each}"} for each in carried},
+            }
+            for name, (address, text, carried) in channels.items()
+        },
+        "operations": {
+            name: {"action": action, "channel": {"$ref": f"#/channels/{channel}"}}
+            for name, (action, channel) in operations.items()
+        },
+        "components": {"messages": messages},
+    }
+    return "# Generated by `make generate`.\n" + yaml.safe_dump(document, sort_keys=False, width=110)
+
+
+def commands():
+    for name in COMMANDS:
+        module = command_module(name)
+        for subname, each in (getattr(module, "SUBCOMMANDS", None) or {"": module.COMMAND}).items():
+            yield f"{name} {subname}".strip(), each.options
+
+
+def _cell(text):
+    return text.replace("|", "\\|")
+
+
+def _settings():
+    takers = defaultdict(list)
+    for name, options in commands():
+        for field_name, field in options.model_fields.items():
+            if not command.positional_of(field):
+                notes = [", ".join(f"`{choice}`" for choice in command.choices_of(field))]
+                notes += ["" if command.variable_of(field_name, field) else "No variable"]
+                meaning = " ".join([field.description, *(f"{note}." for note in notes if note)])
+                takers[command.flag_of(field_name, field), command.default_of(field), meaning].append(name)
+    groups = defaultdict(list)
+    for (flag, default, meaning), names in takers.items():
+        groups[tuple(names)].append(f"| `{flag}` | {_cell(default)} | {_cell(meaning)} |")
+    lines = [
+        "# Settings",
+        NOTICE,
+        "",
+        "Every flag is also an environment variable: `--api-base` is `AFTERWIT_API_BASE`. The flag wins.",
+        "For a flag that may be repeated, the variable holds a JSON array, or one value a line.",
+        "Exit code 2 means bad usage, input or set-up; 1, that the broker failed during a one-off command.",
+    ]
+    for names, rows in sorted(groups.items(), key=lambda group: -len(group[0])):
+        lines += ["", f"## {', '.join(names)}", "", "| Flag | Default | Meaning |", "|---|---|---|", *rows]
+    return "\n".join(lines) + "\n"
+
+
+def _metric_rows(registry):
+    for collector in registry._collector_to_names:
+        for family in collector.describe():
+            labels = getattr(collector, "_labelnames", None) or (
+                family.samples[0].labels if family.samples else ()
+            )
+            name = family.name + ("_total" if family.type == "counter" else "")
+            yield f"| `{name}` | {family.type} | {', '.join(labels)} | {_cell(family.documentation)} |"
+
+
+def _metrics():
+    with tempfile.TemporaryDirectory() as directory, Store(Path(directory) / "lessons.db") as store:
+        learning, serving = (
+            list(_metric_rows(kind(store).registry)) for kind in (LearnMetrics, ServeMetrics)
+        )
+    sections = {
+        "run, bridge": list(_metric_rows(Metrics().registry)),
+        "lessons learn, lessons serve": [row for row in learning if row in serving],
+        "lessons learn": [row for row in learning if row not in serving],
+        "lessons serve": [row for row in serving if row not in learning],
+    }
+    lines = [
+        "# Metrics",
+        NOTICE,
+        "",
+        "Each process serves `/metrics`. Label values are bounded: past 50 agents or 100 tools, further ones",
+        "are counted as `other`. Events, turns and dead letters are counted once their commit has succeeded.",
+    ]
+    for title, rows in sections.items():
+        lines += ["", f"## {title}", "", "| Name | Type | Labels | Meaning |", "|---|---|---|---|", *rows]
+    return "\n".join(lines) + "\n"
+
+
+def files():
+    references = {
+        "schemas/asyncapi.yaml": _asyncapi(),
+        "docs/settings.md": _settings(),
+        "docs/metrics.md": _metrics(),
+    }
+    return dict(_schemas()) | dict(_examples()) | references
+
+
+if __name__ == "__main__":
+    for name, text in files().items():
+        (ROOT / name).parent.mkdir(exist_ok=True)
+        (ROOT / name).write_text(text)
