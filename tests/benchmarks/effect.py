@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
+from afterwit.lessons.metrics import ServeMetrics
 from afterwit.lessons.store import Store
 from tests.support.reflections import activate, run_trial, trial_turns
 
@@ -14,8 +15,10 @@ CASES = {
     "10% to 2%": ({"shown": 0.02}, 20),
     "10% to 23%": ({"shown": 0.23}, 20),
     "10% unchanged": ({"shown": 0.1}, 200),
-    "10% unchanged, 20% of turns fail otherwise": ({"shown": 0.1, "other": (0.2, 0.2)}, 200),
-    "0.5% unchanged, 10% withheld": ({"shown": 0.005, "withheld": 0.005, "share": 0.1}, 200),
+    "0.5% unchanged, 20% fail otherwise, 10% withheld": (
+        {"shown": 0.005, "withheld": 0.005, "other": (0.2, 0.2), "share": 0.1},
+        200,
+    ),
 }
 
 
@@ -30,12 +33,14 @@ def main():
             with tempfile.TemporaryDirectory() as directory, Store(Path(directory, "lessons.db")) as store:
                 activate(store)
                 lesson, effects = run_trial(store, trial_turns(seed, **arguments), batch_size=100)
+                size = ServeMetrics(store).registry.get_sample_value("afterwit_lessons_store_bytes")
             ends[f"{lesson.effect} ({lesson.status})"] += 1
             ever_called += bool(effects & {"helps", "harms"})
             turns += lesson.trial.own.shown.turns + lesson.trial.own.withheld.turns
         print(
             f"{name}: {runs} runs, ever called helpful or harmful in {ever_called}; ended as {dict(ends)}; "
-            f"{turns / runs:,.0f} turns on trial a run; {time.process_time() - started:.0f} s of CPU",
+            f"{turns / runs:,.0f} turns on trial a run; last store {size / 1000:.0f} kB; "
+            f"{time.process_time() - started:.0f} s of CPU",
             flush=True,
         )
 

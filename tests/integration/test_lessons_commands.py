@@ -45,6 +45,24 @@ def test_traces_become_an_exported_lesson_with_no_model_and_no_broker(lessons, t
     assert lesson["text"] in lessons("export", "--agent", "support")[1]
 
 
+def test_an_outage_leaves_nothing_ready_whatever_the_agent_then_does(lessons, tmp_path):
+    call = {"tool": "search", "arguments": {"q": "refunds"}}
+    attempt = [
+        {"operation": "tool_call_started", **call},
+        {"operation": "tool_call_failed", "error": "503", **call},
+    ]
+    events = [
+        {"trace_id": f"turn-{number}", "timestamp": 1_750_000_000 + 60 * number + step, "step": step} | event
+        for number in range(30)
+        for step, event in enumerate([*attempt * 3, {"operation": "reply_ready", "text": "I was unable to."}])
+    ]
+    path = tmp_path / "in.jsonl"
+    path.write_text(afterwit("reflect", "-", "--json", stdin="\n".join(map(json.dumps, events))).stdout)
+    lessons("learn", path)
+    listed = map(json.loads, lessons("list", "--json")[1].splitlines())
+    assert {(lesson["status"], lesson["seen"]) for lesson in listed} == {("candidate", 30)}
+
+
 @pytest.mark.usefixtures("ready")
 def test_show_gives_the_edit_the_reviewers_and_the_rejection_that_needed_no_reason(lessons):
     lessons("approve", LESSON, "--text", "Ask before lookup.", "--by", "ada")
@@ -78,7 +96,7 @@ def test_a_bad_line_is_reported_and_the_rest_are_learned(lessons, tmp_path):
     path = write_reflections(tmp_path / "in.jsonl", recurring())
     path.write_text('{"reflection_id": "x", "schema_version": 2}\n' + path.read_text())
     code, _, errors = lessons("learn", path)
-    assert code == 0
+    assert code == 2
     assert "in.jsonl:1: schema_version 2 is unknown" in errors
     assert "3 counted, 1 unreadable" in errors
 

@@ -6,19 +6,11 @@ from typing import NamedTuple
 
 from afterwit.contracts.events import DEFAULT_AGENT
 from afterwit.contracts.reflection import Category, Failure, Reflection, Signal
+from afterwit.core.advice import FOR_SIGNALS
 from afterwit.core.mining.categories import TRANSIENT, category_of
 from afterwit.core.mining.signatures import signature_of
-from afterwit.core.priority import HIGH_PRIORITY
 from afterwit.lessons.store import storable
 
-# These are failures whatever the turn's priority. Other signals only hint at one.
-_CERTAIN: dict[str, Category] = {
-    "loop": "loop",
-    "cycle": "loop",
-    "run_error": "run_error",
-    "incomplete": "incomplete",
-    "postmortem": "other",
-}
 # Keeps lessons ranked by their count where reflections carry no priority.
 _LEAST_HARM = 0.01
 
@@ -85,7 +77,7 @@ def findings_of(reflection: Reflection) -> list[Finding]:
         # An outage also makes agents loop, crash and give up.
         transient = any(not failure.recovered or failure.tool == signal.tool for failure in outages)
         error = ": ".join(filter(None, (signal.name, signal.pattern or signal.tool)))
-        subject, category = signal.tool or signal.name, _CERTAIN.get(signal.name, "reply")
+        subject, category = signal.tool or signal.name, _category_of(signal)
         add(
             signal.agent,
             signal.signature or "",
@@ -100,16 +92,7 @@ def findings_of(reflection: Reflection) -> list[Finding]:
 
 def _signals(reflection: Reflection) -> Iterator[Signal]:
     """Those that a lesson could address, with one for each loop and post-mortem that has none."""
-    counted = [
-        signal
-        for signal in reflection.signals
-        if signal.signature
-        and (
-            signal.name in _CERTAIN
-            or reflection.priority >= HIGH_PRIORITY
-            or (reflection.proposed_change and signal.signature == reflection.signature)
-        )
-    ]
+    counted = [signal for signal in reflection.signals if signal.signature]
     yield from counted
     for loop in reflection.loops:
         if not any(signal.name == "loop" and signal.tool == loop.tool for signal in counted):
@@ -132,3 +115,7 @@ def _kind(failure: Failure, dated: bool) -> tuple[Category, bool]:
     given = failure.model_fields_set
     category = failure.category if "category" in given else category_of(storable(failure.error, 200))
     return category, failure.transient if "transient" in given else dated and category in TRANSIENT
+
+
+def _category_of(signal: Signal) -> Category:
+    return FOR_SIGNALS[signal.name].category if signal.name in FOR_SIGNALS else "other"

@@ -22,7 +22,7 @@ def reflection_of(document: object) -> Reflection:
         raise Unreadable(
             "not_reflection", "not a reflection; `afterwit reflect --json` makes them from traces"
         )
-    if (version := document.get("schema_version", 1)) != 1:
+    if (version := document.get("schema_version", 1)) not in (1, "1"):
         raise Unreadable("unknown_version", f"schema_version {version!r:.20} is unknown: upgrade afterwit")
     # A later release may add categories, and a lesson does not depend on knowing them.
     failures = document.get("failure_path")
@@ -30,7 +30,7 @@ def reflection_of(document: object) -> Reflection:
         if isinstance(part, dict) and part.get("category", "other") not in _CATEGORIES:
             part["category"] = "other"
     try:
-        return Reflection.model_validate(document)
+        return Reflection.model_validate(document | {"schema_version": 1})
     except ValidationError as error:
         problem = error.errors()[0]
         raise Unreadable("invalid", f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}") from None

@@ -31,7 +31,7 @@ class Policy(Settings):
 
 
 class BudgetSettings(Settings):
-    memory_tokens: int = Field(1500, ge=1, description="The most tokens of lessons that one agent is given.")
+    memory_tokens: int = Field(2000, ge=1, description="The most tokens of lessons that one agent is given.")
 
 
 class QueueSettings(Settings):

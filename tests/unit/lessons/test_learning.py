@@ -1,11 +1,14 @@
 import time
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from afterwit.lessons.catalog import lesson_detail, list_lessons, shelve
 from afterwit.lessons.learning import EXAMPLES_KEPT, learn
 from afterwit.lessons.records import reflection_of
 from afterwit.lessons.review import approve
+from afterwit.lessons.store import Store
 from afterwit.settings.lessons import Policy
 from tests.support.reflections import DAY, LESSON, START, critique, failure, recurring, reflection
 
@@ -60,10 +63,10 @@ def test_a_record_with_only_the_first_contracts_fields_makes_lessons_for_its_fai
     assert lessons == {"lookup": ("support", "ready"), "poll": ("support", "ready")}
 
 
-@pytest.mark.parametrize(("priority", "statuses"), [(0.8, ["ready"]), (0.2, [])])
-def test_a_signal_leads_to_a_lesson_only_behind_a_high_priority(store, priority, statuses):
-    signals = [{"name": "unsupported_numbers", "signature": "numbers"}]
-    learn(store, [reflection(number, signals=signals, priority=priority) for number in range(3)])
+@pytest.mark.parametrize(("signature", "statuses"), [("numbers", ["ready"]), (None, [])])
+def test_a_signal_leads_to_a_lesson_only_if_it_has_a_signature(store, signature, statuses):
+    signals = [{"name": "unsupported_numbers", "signature": signature}]
+    learn(store, [reflection(number, signals=signals) for number in range(3)])
     assert [lesson.status for lesson in list_lessons(store)] == statuses
 
 
@@ -147,6 +150,33 @@ def test_secrets_and_broken_characters_do_not_reach_the_store(store):
     stored = lesson_detail(store, only(store).lesson_id)
     assert key not in stored.model_dump_json()
     assert stored.text.startswith("Call lookup # with")
+
+
+HOSTILE = st.sampled_from(["", " ", "\ud800", "\x00", "{0}(", "é" * 20_000, "lookup"])
+
+
+@settings(max_examples=60)
+@given(
+    st.lists(HOSTILE, min_size=9, max_size=9),
+    st.sampled_from(["0001-01-01T00:00+14:00", "9999-12-31T23:59-12:00", 0, None]),
+)
+def test_no_valid_record_stops_the_learner(tmp_path_factory, texts, timestamp):
+    agent, tool, error, signature, pattern, what, how, name, postmortem = texts
+    fields = {
+        "agent": agent,
+        "timestamp": timestamp,
+        "loops": [{"tool": tool, "count": 3}],
+        "signals": [
+            {"name": each, "signature": each, "tool": tool, "pattern": pattern}
+            for each in (name, "run_error")
+        ],
+        "corrections": {"postmortem": {"lesson": postmortem}},
+    }
+    path = failure(tool, error=error, signature=signature, pattern=pattern), failure()
+    with Store(tmp_path_factory.mktemp("store") / "lessons.db") as store:
+        assert learn(store, [reflection(1, *path, **fields, **critique(what, how))]).turns.total() == 1
+        for lesson in list_lessons(store):
+            assert lesson_detail(store, lesson.lesson_id).model_dump_json()
 
 
 def test_a_burst_of_timeouts_over_midnight_and_the_loop_that_it_causes_are_no_lessons(store):

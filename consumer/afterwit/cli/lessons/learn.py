@@ -27,6 +27,7 @@ _RESULTS = {
     "repeated": "learned before",
     "too_old": "older than the window",
     "unreadable": "unreadable",
+    "ignored": "lines of other text passed over",
 }
 
 
@@ -55,7 +56,7 @@ def run(options: Options) -> int:
     with Store(options.db) as store:
         store.set_policy(options)
         turns = _learn_files(store, options.files) if options.files else asyncio.run(_follow(store, options))
-        if turns["unreadable"] and turns["unreadable"] == turns.total():
+        if 0 < turns.total() == turns["unreadable"] + turns["ignored"]:
             raise Stop("no reflection could be read")
         shelves = shelve(list_lessons(store))
     counts = ", ".join(f"{turns[result]:,} {words}" for result, words in _RESULTS.items() if turns[result])
@@ -65,7 +66,7 @@ def run(options: Options) -> int:
         f"{len(shelves.active)} active.",
         file=sys.stderr,
     )
-    return 0
+    return 2 if turns["unreadable"] else 0
 
 
 def _learn_files(store: Store, files: tuple[str, ...]) -> Counter[str]:
@@ -78,10 +79,12 @@ def _learn_files(store: Store, files: tuple[str, ...]) -> Counter[str]:
         for found in read_reflections(name):
             if isinstance(found, Reflection):
                 yield found
-                continue
-            turns["unreadable"] += 1
-            if turns["unreadable"] <= _PROBLEMS_PRINTED:
-                print(one_line(f"afterwit: skipped {found}", 500), file=sys.stderr)
+            elif found.ignorable:
+                turns["ignored"] += 1
+            else:
+                turns["unreadable"] += 1
+                if turns["unreadable"] <= _PROBLEMS_PRINTED:
+                    print(one_line(f"afterwit: skipped {found}", 500), file=sys.stderr)
 
     for reflections in map(readable, files):
         while batch := list(islice(reflections, BATCH_SIZE)):

@@ -78,7 +78,7 @@ function related(lesson, open) {
   return section(
     "Already active about the same thing: do they agree?",
     html("ul", { class: "callout accent" }, lesson.related.map((other) =>
-      html("li", {}, html("button", { class: "link", click: () => open(other) }, other.agent), " ", other.text, " ", effectBadge(other)))),
+      html("li", {}, html("button", { class: "link", click: () => open(other) }, other.agent), ": ", other.text, " ", effectBadge(other)))),
   );
 }
 
