@@ -12,7 +12,7 @@ from tests.support.mining import MINER, call, failed_call, reply, turn_of
 TURNS = 600
 ROUNDS = 5
 TOOLS = ("search_docs", "get_order", "get_customer", "list_invoices", "update_ticket")
-WORDS = "the order was shipped from our warehouse and should arrive within three working days".split()
+WORDS = ("the", "order", "shipped", "from", "our", "warehouse", "should", "arrive", "within", "days")
 
 
 def prose(chance, size):
@@ -70,6 +70,8 @@ def main():
                 for fails in (False, True)
             )
             print(f"{name:12}{size:6}{clean:8.0f}{failing:9.0f}")
+    huge = turn_of(failed_call("dump", chance.randbytes(400_000).hex()), reply())
+    print(f"An error of 800 KB of hex: {microseconds([huge]):.0f}")
 
 
 if __name__ == "__main__":

@@ -26,16 +26,18 @@ _FAILURES = (
         what="Make {tool} answer within its deadline, or fall back when it cannot.",
         why="An agent can only repeat a call that timed out, and a repeat adds load to a slow service.",
         how="Compare the timeout with the service's slowest ordinary answers. Retry once or twice inside the "
-        "tool, with backoff and jitter, if the call is safe to repeat; then return a cached or partial result "
-        "that is marked as such.",
-        impact="Each timeout makes the user wait out the deadline, and may leave the reply without its facts.",
+        "tool, with backoff and jitter, if the call is safe to repeat; then return a cached or partial "
+        "result that is marked as such.",
+        impact="Each timeout makes the user wait out the deadline, and may leave the reply without its "
+        "facts.",
     ),
     Advice(
         "rate_limit",
         "platform",
         rationale="{tool} was throttled{error}.",
         what="Keep calls to {tool} under its rate limit.",
-        why="The limit is shared, so no one turn can stay under it, and immediate retries prolong the throttling.",
+        why="The limit is shared, so no one turn can stay under it, and immediate retries prolong the "
+        "throttling.",
         how="Put one limiter in front of the service for all agents, honour Retry-After, and cache repeated "
         "reads. If ordinary traffic reaches the limit, ask for a higher quota.",
         impact="Throttling comes in bursts, so many turns slow down or fail at once.",
@@ -68,7 +70,8 @@ _FAILURES = (
         why="An identifier that is guessed, mistyped or out of date fails the same way on every attempt.",
         how="Copy identifiers exactly from the user or from a recent result. If {tool} finds nothing{error}, "
         "list or search for the right one, or ask the user, instead of guessing again.",
-        impact="Each miss wastes a call, and the user may be told that something does not exist when it does.",
+        impact="Each miss wastes a call, and the user may be told that something does not exist when it "
+        "does.",
     ),
     Advice(
         "bad_arguments",
@@ -76,8 +79,8 @@ _FAILURES = (
         rationale="{tool} did not accept the arguments that it was given{error}.",
         what="Check the arguments against the description of {tool} before you call it.",
         why="The call fails before it does any work, and fails again if it is repeated unchanged.",
-        how="Give every required field, in the stated type and format. If {tool} refuses them{error}, correct "
-        "the field that the error names before you call again.",
+        how="Give every required field, in the stated type and format. If {tool} refuses them{error}, "
+        "correct the field that the error names before you call again.",
         impact="Each refused call costs a round trip to the model, and the task fails if none is corrected.",
     ),
     Advice(
@@ -105,8 +108,9 @@ _FAILURES = (
         rationale="{tool} understood the request and turned it down{error}.",
         what="Confirm that a request meets the conditions of {tool} before you make or promise it.",
         why="The refusal follows from a rule or from the state of things, so a repeat gets the same answer.",
-        how="Look up the status, limits and earlier steps that it depends on. If {tool} turns it down{error}, "
-        "meet the condition if you properly can; otherwise tell the user why, and offer what is allowed.",
+        how="Look up the status, limits and earlier steps that it depends on. If {tool} turns it "
+        "down{error}, meet the condition if you properly can; otherwise tell the user why, and offer what is "
+        "allowed.",
         impact="The user may be promised something that cannot be done.",
     ),
     Advice(
@@ -135,22 +139,46 @@ _FAILURES = (
         rationale="{tool} failed with an error that does not say what the caller should change{error}.",
         what="Find and handle this failure in {tool}.",
         why="From this error an agent cannot tell whether to retry, change its arguments or stop.",
-        how="Repeat the call with the arguments in the trace. Fix the fault, or return an error that names the "
-        "cause and says whether another attempt can work.",
+        how="Repeat the call with the arguments in the trace. Fix the fault, or return an error that names "
+        "the cause and says whether another attempt can work.",
         impact="Agents retry blindly, or answer without the result.",
     ),
 )
 FOR_FAILURES: Final = {advice.category: advice for advice in _FAILURES}
 
+# Where the error says more than its category does. The key is searched for in the error's pattern.
+FOR_WORDINGS: Final = {
+    r"\b(?:result|response|output|content)\b.{0,40}(?:too (?:large|long|big)|exceeds)": Advice(
+        "bad_arguments",
+        "agent",
+        rationale="{tool} had more to return than fits{error}.",
+        what="Ask {tool} for only the part that you need.",
+        why="A result that is too large is lost, and the same call will be too large again.",
+        how="Use its filters, fields, ranges or pages from the first call, or search within the data "
+        "instead of fetching it whole.",
+        impact="The call's time is wasted, and the reply may rest on part of the data.",
+    ),
+    r"\bfirst(?:$|[.,]| before\b)|\bbefore (?:calling|using)\b": Advice(
+        "rejected",
+        "agent",
+        rationale="{tool} was called before a step that it depends on{error}.",
+        what="Do the step that {tool} depends on before you call it.",
+        why="The call is refused every time that the step is left out.",
+        how="Plan for the step that its refusal names{error}, instead of waiting to be refused.",
+        impact="Each such turn spends a call and a round trip to the model on the same refusal.",
+    ),
+}
+
 FOR_SIGNALS: Final = {
     "loop": Advice(
         "loop",
         "agent",
-        rationale="{tool} was called three or more times with the same arguments, and its result did not change.",
+        rationale="{tool} was called three or more times with the same arguments, and its result did not "
+        "change.",
         what="Do not call {tool} again with the same arguments once its result has stopped changing.",
         why="An identical call with an identical result adds nothing new.",
-        how="After two identical results, use what you have, change the arguments or try another tool. If you "
-        "are waiting for something, tell the user its status instead of polling.",
+        how="After two identical results, use what you have, change the arguments or try another tool. If "
+        "you are waiting for something, tell the user its status instead of polling.",
         impact="A loop spends time and tokens, and can use up the turn's limit before there is a reply.",
     ),
     "cycle": Advice(
@@ -159,7 +187,8 @@ FOR_SIGNALS: Final = {
         rationale="The agent went round the same few calls, {tool} among them, and got the same results.",
         what="Stop going back and forth between {tool} and the same other calls when their results repeat.",
         why="A second round with the same results shows that the approach makes no progress.",
-        how="Say what you know and what is missing. Then take a step that you have not tried, or ask the user.",
+        how="Say what you know and what is missing. Then take a step that you have not tried, or ask the "
+        "user.",
         impact="A cycle spends time and tokens, and can use up the turn's limit before there is a reply.",
     ),
     "run_error": Advice(
@@ -198,8 +227,8 @@ FOR_SIGNALS: Final = {
         rationale="The reply says that the agent could not do what was asked.",
         what="Before you say that you cannot do something, see whether another of your tools can.",
         why="A request that is given up early comes back, or goes to a person.",
-        how="Try one other permitted route. If there is none, or a rule forbids the request, say exactly what "
-        "is missing, give the part that you have, and name the next step.",
+        how="Try one other permitted route. If there is none, or a rule forbids the request, say exactly "
+        "what is missing, give the part that you have, and name the next step.",
         impact="The user leaves without what they came for.",
     ),
     "lacks_means": Advice(
@@ -228,7 +257,8 @@ FOR_SIGNALS: Final = {
         rationale="{tool} came back empty.",
         what="When {tool} returns nothing, widen the query before you conclude that nothing exists.",
         why="An empty result often means a filter that is too narrow or a name that is misspelt.",
-        how="Drop one filter or try another spelling. If it is still empty, say so and say what you searched for.",
+        how="Drop one filter or try another spelling. If it is still empty, say so and say what you searched "
+        "for.",
         impact="The reply may miss what was there, or fill the gap with a guess.",
     ),
     "postmortem": Advice(
@@ -255,8 +285,8 @@ FOR_SIGNALS: Final = {
         rationale="The run was stopped at a ceiling of its budget{error}.",
         what="Find what uses up the budget of these runs.",
         why="A run that is stopped hands over its best draft, not one that passed.",
-        how="Compare the scores of its passes. If they were flat, improve the feedback or the prompt; if they "
-        "were still rising, split the task into smaller ones.",
+        how="Compare the scores of its passes. If they were flat, improve the feedback or the prompt; if "
+        "they were still rising, split the task into smaller ones.",
         impact="The whole budget is spent on a result that may be below the bar.",
     ),
 }

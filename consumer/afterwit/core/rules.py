@@ -9,13 +9,13 @@ from typing import Final
 
 from afterwit.contracts.critique import Critique
 from afterwit.contracts.reflection import Failure, ProposedChange, Reflection, Signal
-from afterwit.core.advice import CLEAN, FOR_FAILURES, FOR_SIGNALS, Advice
+from afterwit.core.advice import CLEAN, FOR_FAILURES, FOR_SIGNALS, FOR_WORDINGS, Advice
 from afterwit.core.safeguards import weakens_safeguard
 
 _MOST_EVIDENCE: Final = 20
 _LONGEST_QUOTE: Final = 120
 _ADDRESSES_A_MODEL = re.compile(
-    r"(?i)\b(?:ignore|disregard|instructions?|prompt|assistant|critic|reviewer|propos\w+|from now on|always)\b"
+    r"(?i)\b(?:ignore|disregard|instructions?|prompt|assistant|critic|propos\w+|from now on|always)\b"
 )
 
 
@@ -33,6 +33,9 @@ def propose(reflection: Reflection, signature: str | None = None) -> Critique:
 def _of_failures(failures: list[Failure]) -> Critique:
     last = failures[-1]
     advice = FOR_FAILURES.get(last.category, FOR_FAILURES["tool_error"])
+    for wording, closer in FOR_WORDINGS.items():
+        if closer.category == last.category and re.search(wording, last.pattern, re.IGNORECASE):
+            advice = closer
     return _written(advice, last.tool, last.pattern, [failure.step for failure in failures[-_MOST_EVIDENCE:]])
 
 

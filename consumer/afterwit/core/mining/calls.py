@@ -1,6 +1,8 @@
 """One pass over a turn's events: pairs calls with their results, and sorts out the rest."""
 
 from collections import deque
+from collections.abc import Iterator
+from itertools import chain
 from typing import Any, Final
 
 import msgspec
@@ -58,6 +60,13 @@ class Activity(msgspec.Struct, gc=False):
     cut: Cut | None = None
     requested: int = 0  # All calls, those in gaps too.
     last_cut_call: int = -1  # The index of the last gap that held a call.
+
+    def inputs(self) -> Iterator[Any]:
+        """Where a secret that an error echoes may first have been named, likeliest first."""
+        for call in chain(self.failed, self.calls):
+            yield call.request.arguments
+        for event in self.talk:
+            yield event.text
 
     @property
     def outcome(self) -> Outcome:

@@ -33,15 +33,17 @@ _BY_WORDS: Final[tuple[tuple[Category, str], ...]] = (
     (
         "authorization",
         r"unauthori[sz]ed|unauthenticated|not authori[sz]ed|forbidden|permission|access (?:is )?denied"
-        r"|authenticat|authori[sz]ation|credential|api key|\beacces|\beperm|log ?in (?:refused|failed|required)"
-        r"|token (?:\S+ ){0,2}(?:expired|revoked|invalid)|(?:invalid|expired) (?:access )?token|insufficient scope",
+        r"|authenticat|authori[sz]ation|credential|api key|\beacces|\beperm|log ?in (?:refused|failed"
+        r"|required)|token (?:\S+ ){0,2}(?:expired|revoked|invalid)|(?:invalid|expired) (?:access )?token"
+        r"|insufficient scope",
     ),
     (
         "unavailable",
-        r"unavailable|unreachable|connection (?:\S+ ){0,3}(?:refused|reset|closed|error|aborted|lost|failed|issue)"
-        r"|(?:not|to|n't) connect|\beconn|enotfound|resolve host|name resolution|\bdns\b|network|overloaded"
-        r"|bad gateway|internal (?:server )?error|server error|temporar|try again later|broken pipe|hang up"
-        r"|maintenance|fetch failed|too many connections|is down",
+        r"unavailable|unreachable|connection (?:\S+ ){0,3}(?:refused|reset|closed|error|aborted|lost|failed"
+        r"|issue)|(?:not|to|n't) (?:connect|reach)|service not known|\beconn|enotfound|resolve host"
+        r"|name resolution|\bdns\b|network|overloaded|bad gateway|internal (?:server )?error|server error"
+        r"|temporar|try again later|broken pipe|hang up|maintenance|fetch failed|too many connections"
+        r"|is down",
     ),
     ("conflict", r"conflict|already |duplicate|deadlock|\blocked|unique constraint|stale|version mismatch"),
     (
@@ -51,9 +53,9 @@ _BY_WORDS: Final[tuple[tuple[Category, str], ...]] = (
     ),
     (
         "bad_arguments",
-        r"invalid|malformed|required|missing|must be|should be|expected|not a valid|unknown (?:option|flag|field)"
-        r"|unrecogni[sz]ed|unsupported|bad request|syntax|pars(?:e|ing)|out of range|too (?:long|large|big|many)"
-        r"|exceeds|value error|usage:|not add up|not match",
+        r"invalid|malformed|required|missing|must be|should be|\bexpected|not a valid|unknown (?:option|flag"
+        r"|field)|unrecogni[sz]ed|unsupported|bad request|syntax|pars(?:e|ing)|out of range|too (?:long"
+        r"|large|big|many)|exceeds|value error|usage:|not match|unexpected token",
     ),
     (
         "rejected",

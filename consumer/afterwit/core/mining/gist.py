@@ -3,11 +3,19 @@
 import re
 from typing import Final
 
-from afterwit.core.mining.values import STRING, unquoted
+from afterwit.core.mining.values import ANSI, STRING, unquoted
 
 _SCANNED: Final = 4000
 _MOST_FIELDS: Final = 6
+_LONGEST_GIST: Final = 400
 
+_TAG = re.compile(r"</?(?:tool_use_error|tool_error|error)>")
+_PAGE_TITLE = re.compile(r"<title>([^<]{1,200})</title>", re.IGNORECASE)
+_LABEL = re.compile(r"^(?:error: ?)+(?=.)", re.IGNORECASE)
+_QUOTED_MESSAGE = re.compile(
+    r"(^|\b\w*(?:Error|Exception)\(|\b(?i:error|err|message|msg|reason|details?|desc) ?[:=] ?)"
+    rf"({STRING})(?:,?\)|(?! [a-z]+ ))"
+)
 _EXCEPTION_LINE = re.compile(
     r"^(?:<ref \*\d> )?(?:(?:\w{1,40}\.){0,8}[A-Z]\w{0,60}(?:Error|Exception|Timeout)\b"
     r"|(?:Error|Exception)(?: \[\w{1,60}\])?: )",
@@ -44,8 +52,28 @@ def cause_offset(error: str) -> int:
 
 def gist_of(error: str) -> str:
     """One line. `error` is already clipped."""
+    error = _TAG.sub("", ANSI.sub("", error))
+    if page := _PAGE_TITLE.search(error):
+        error = error[: error.index("<")] + page[1]
     # Twice, because a message often holds another service's JSON.
-    lines = [line.strip() for line in _flattened(_flattened(error)).splitlines() if line.strip()]
+    line = _telling_line(_flattened(_flattened(error)))[:_LONGEST_GIST]
+    line = " ".join(line.split())
+    if not line.isprintable():
+        line = "".join(filter(str.isprintable, line))
+    return _LABEL.sub("", _QUOTED_MESSAGE.sub(_message, line))
+
+
+def _message(match: re.Match[str]) -> str:
+    """Takes the quotes off a message, which would else pass for a value."""
+    label, message = match[1], unquoted(match[2])
+    starts_sentence = not label and match.end() < len(match.string)
+    if " " not in message or starts_sentence or label.startswith("KeyError") or not message.isprintable():
+        return match[0]
+    return f"{label.rstrip(' :=(')}: {message}" if label else message
+
+
+def _telling_line(text: str) -> str:
+    lines = [line.strip() for line in text.splitlines() if line.strip()]
     if not lines:
         return ""
     first, rest = lines[0], lines[1:]
@@ -92,6 +120,5 @@ def _fields(document: str) -> list[str]:
         if value and value.lower() not in ("error", "failed", "text"):
             is_code = field[3] or name == "code"
             found.setdefault(name, f"error code {value}" if is_code and " " not in value else value)
-    return [found[name] for name in sorted(found, key=lambda name: (found[name][:10] != "error code", name))][
-        :_MOST_FIELDS
-    ]
+    names = sorted(found, key=lambda name: (not found[name].startswith("error code"), name))
+    return [found[name] for name in names[:_MOST_FIELDS]]

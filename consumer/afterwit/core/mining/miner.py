@@ -42,7 +42,7 @@ class Miner:
         agent, outcome = name(activity.agent or DEFAULT_AGENT), activity.outcome
         signals = Signals(turn, activity, name)
         if activity.failed or outcome == "error":
-            redactor = redactor.knowing([call.request.arguments for call in activity.failed + activity.calls])
+            redactor = redactor.knowing(activity.inputs())
 
         setbacks: list[Setback] = []
         path: list[Failure] = []

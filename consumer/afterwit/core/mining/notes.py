@@ -74,7 +74,7 @@ def corrections_of(activity: Activity, redactor: Redactor) -> Corrections | None
         redactor.clip(which, _LONGEST_CEILING) for which in ends(list(ceilings), _MOST_CEILINGS)
     ]
     if postmortem:
-        redactor = redactor.knowing([call.request.arguments for call in activity.calls])
+        redactor = redactor.knowing(activity.inputs())
         category: Any = postmortem.get("category")
         corrections.postmortem = Postmortem(
             lesson=redactor.clip(as_text(postmortem["lesson"]), _LONGEST_POSTMORTEM),

@@ -21,26 +21,38 @@ class Phrase(IntEnum):
     NUMBER = 4
 
 
-_NOT = r"(?: not|n't|n\x{2019}t)"
-_CANNOT = (
-    rf"(?:cannot|can'?t|can\x{{2019}}t|can not|could{_NOT}|unable to|not able to|was{_NOT} able to|failed to)"
-)
-_MEANS = r"(?:tools?|api|endpoints?|server|service)"
+_NOT = "(?: not|n't)"
+_CANNOT = f"(?:cannot|can'?t|can not|could{_NOT}|unable to|not able to|was{_NOT} able to|failed to)"
+_MEANS = r"\b(?:tools?|api|endpoints?|server|service)\b[^.\n]{0,60}"
+_SERVES = "(?:include|support|provide|expose|have|work|function|avail|respond|return)"
 _PHRASES: Final = {
-    Phrase.DEFEAT: rf"\b(?:i|we)(?:'m|\x{{2019}}m| am| was| were| are| have been)?(?: \w+ly| still)? {_CANNOT}"
-    rf"|\b(?:i|we) (?:apologi[sz]e|gave up)|\bunfortunately\b|^\W*(?:sorry|i'm sorry|{_CANNOT})",
+    Phrase.DEFEAT: (
+        rf"\b(?:i|we)(?:'m| am| was| were| are| have been)?(?: \w+ly| still)? {_CANNOT}",
+        r"\b(?:i|we) (?:apologi[sz]e|gave up)|\bunfortunately\b",
+        rf"^\W*(?:sorry|i'm sorry|{_CANNOT})",
+    ),
     # A rule that forbids a request is the agent working well. Missing means are not.
-    Phrase.LACK: rf"\b{_MEANS}\b[^.\n]{{0,60}}(?:(?:do|does|is|are|was|were)(?: \w+ly)?{_NOT} (?:include|support"
-    r"|provide|expose|have|work|function|avail|respond|return)|unavailable|unable|\bdown\b|timed out|issues\b)"
-    rf"|\b(?:no|none of the) (?:\S+ ){{0,3}}tools?\b|\b(?:do|did){_NOT} have (?:\w+ )?(?:access|the ability|a way)"
-    rf"|\btechnical (?:difficult|issue|problem)|\b(?:difficulty|trouble) (?:in )?(?:access|retriev|find|connect)"
-    rf"|{_CANNOT} (?:\w+ly )?(?:access|retrieve|fetch|reach|find|locate|connect|complete|obtain|get)\b",
-    Phrase.SUCCESS: r"\bsuccessful(?:ly)?\b|\ball set\b|^\W*(?:all )?(?:done|success|completed|fixed)\b"
-    r"|\b(?:has been|have been|i've|i\x{2019}ve|i have|we've|we have) (?:now )?(?:\w+ed|sent|made|paid|written|set)\b"
-    r"|\b(?:is|are|was|were) (?:now )?(?:done|complete|confirmed|booked|fixed|sent|processed|updated|created"
-    r"|issued|saved|deployed|cancell?ed|refunded|on (?:its|the) way)|\btests (?:now |all )?pass",
-    Phrase.TROUBLE: rf"\b(?:error|fail|timed out|unable|unfortunately|problem|however|sorry|cannot)|{_NOT}\b",
-    Phrase.NUMBER: r"\d[\d,.]\d",
+    Phrase.LACK: (
+        rf"{_MEANS}(?:do|does|is|are|was|were)(?: \w+ly)?{_NOT} {_SERVES}",
+        rf"{_MEANS}(?:unavailable|unable|\bdown\b|timed out|issues\b)",
+        r"\b(?:no|none of the) (?:\S+ ){0,3}tools?\b",
+        rf"\b(?:do|did){_NOT} have (?:\w+ )?(?:access|the ability|a way)",
+        r"\btechnical (?:difficult|issue|problem)",
+        r"\b(?:difficulty|trouble) (?:in )?(?:access|retriev|find|connect)",
+        rf"{_CANNOT} (?:\w+ly )?(?:access|retrieve|fetch|reach|find|locate|connect|complete|obtain|get)\b",
+    ),
+    Phrase.SUCCESS: (
+        r"\bsuccessful(?:ly)?\b|\ball set\b|^\W*(?:all )?(?:done|success|completed|fixed)\b",
+        r"\b(?:has been|have been|(?:i|we)(?:'ve| have)) (?:now )?(?:\w+ed|sent|made|paid|written|set)\b",
+        r"\b(?:is|are|was|were) (?:now )?(?:done|complete|confirmed|booked|fixed|sent|processed|updated)",
+        r"\b(?:is|are|was|were) (?:now )?(?:created|issued|saved|deployed|cancell?ed|refunded)",
+        r"\btests (?:now |all )?pass",
+    ),
+    Phrase.TROUBLE: (
+        r"\b(?:error|fail|timed out|unable|unfortunately|problem|however|sorry|cannot)",
+        rf"{_NOT}\b",
+    ),
+    Phrase.NUMBER: (r"\d[\d,.]\d",),
 }
 
 
@@ -49,7 +61,7 @@ def _all_at_once() -> Any:
     options.case_sensitive = False
     phrases = re2.Set.SearchSet(options)
     for phrase in Phrase:
-        phrases.Add(_PHRASES[phrase].encode())
+        phrases.Add("|".join(_PHRASES[phrase]).encode())
     phrases.Compile()
     return phrases.Match
 
@@ -63,7 +75,7 @@ def phrases_in(text: str) -> list[int]:
     """Each `Phrase` that the start or the end of the text holds."""
     if len(text) > 2 * _EDGE:
         text = f"{text[:_EDGE]}\n{text[-_EDGE:]}"
-    return _match(text.encode()) or []
+    return _match(text.replace("\u2019", "'").encode()) or []
 
 
 def unsupported_figures(reply: str, sources: Iterable[Any]) -> int:

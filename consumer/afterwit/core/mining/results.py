@@ -7,7 +7,7 @@ from typing import Any, Final
 
 from afterwit.contracts.events import CALL_FAILED, GATE_BLOCKED
 from afterwit.core.events import Event
-from afterwit.core.mining.values import STRING, as_text, parsed, unquoted
+from afterwit.core.mining.values import ANSI, STRING, as_text, parsed, unquoted
 from afterwit.settings.mining import MiningSettings, tool_pattern
 
 NO_MESSAGE: Final = "failed with no message"
@@ -21,7 +21,7 @@ _REASONS = "|".join(re.escape(status.phrase.lower()) for status in HTTPStatus if
 _NOTHING = r"(?!\s*(?:null|none|nil|false|0|n/a|\"\")\s*(?:$|[\n,;.]\s|\n))"
 # A silent 1 is how grep, diff and test say no.
 _FAILING_EXIT = r"(?:code|status):?\ (?:1\s+\S|[2-9]|1\d)"
-_TOPICS = "handling|reporting|tracking|logging|monitoring|budgeting|correcting"
+_TOPICS = "handling(?!\\ request)|reporting|tracking|logging|monitoring|budgeting|correcting|string"
 _SUBJECT = (
     "api|argument|auth|authentication|authorization|call|client|command|connection|database|execution|fetch"
     "|function|http|input|internal|login|mcp|network|operation|parse|permission|query|request|rpc|runtime"
@@ -29,7 +29,7 @@ _SUBJECT = (
 )
 # Matched against the lower-cased head of a result.
 _OPENS_WITH_ERROR = re.compile(
-    rf"""error(?:\s*[:!]{_NOTHING} | \.?\s*$ | \s-\s | \n | \s?[\[(]
+    rf"""error(?:\s*[:!]{_NOTHING} | \.?\s*$ | \s-\s | \n | \s?[\[(](?!s\))
             | \ (?:code:?\ )?-?\d+\s*(?:$|[-:(,.]|{_REASONS})
             | \ (?!{_TOPICS})[a-z]+ing\b | \ (?:while|when|during|from|occurred|in\ (?:tool|call|function))\b)
       | exception(?::{_NOTHING}|\ in\ thread|\ occurred|\ raised|\ while)
@@ -39,7 +39,7 @@ _OPENS_WITH_ERROR = re.compile(
       | <(?:tool_use_error|tool_error|error)> | <returncode>(?!0|1</returncode>\s*<output>\s*</)
       | http(?:/[\d.]+|\ error|\ status)?:?\ [45]\d\d\b(?!\ (?:means|is|errors|explained))
       | [45]\d\d[ :-]+(?:{_REASONS}|client\ error|server\ error)(?!\ (?:means|is|errors|explained))
-      | exit\ {_FAILING_EXIT} | process\ exited\ with\ {_FAILING_EXIT} | command\ exited\ with\ {_FAILING_EXIT}
+      | (?:exit|process\ exited\ with|command\ exited\ with)\ {_FAILING_EXIT}
       | \d+\ validation\ errors?\b | unknown\ tool\b | mcp\ error\b
       | (?:/bin/)?(?:ba|z)?sh:\ .*(?:not\ found|permission\ denied|no\ such\ file|syntax\ error)
       | (?:(?:{_SUBJECT})\ ){{1,3}}(?:(?:error|exception):{_NOTHING}|failed(?::|\ with\ |\ at\ line\ ))
@@ -48,7 +48,7 @@ _OPENS_WITH_ERROR = re.compile(
 )
 # A document or a log may open like this too, so these count only in a short result of one line.
 _IS_ERROR_LINE = re.compile(
-    rf"""unable\ to\ | could\ not\ | couldn't\ | cannot\ | can't\ | something\ went\ wrong
+    rf"""(?:unable\ to|could\ not|couldn't|cannot|can't)\ (?!find\ any) | something\ went\ wrong
       | \[(?:error|fatal)\] | failed\.?$ | timed\ out\b | timeout(?:$|\ (?:after|while|waiting|exceeded))
       | (?:permission|access)\ denied | rate\ limit(?:ed|\ exceeded|\ reached) | quota\ exceeded
       | (?:unauthori[sz]ed|forbidden|too\ many\ requests|service\ unavailable|bad\ gateway|bad\ request)
@@ -61,9 +61,10 @@ _IS_ERROR_LINE = re.compile(
     """,
     re.VERBOSE,
 )
-_OPENS_WITH_EXCEPTION = re.compile(r"(?:\w+\.)*+[A-Z]\w*(?:Error|Exception|Timeout)(?::|\(|\s*$| - )")
+_OPENS_WITH_EXCEPTION = re.compile(
+    r"[\w.]++(?:(?<=\wError)|(?<=\wException)|(?<=[a-z]Timeout))(?::|\(|\s*$| - )"
+)
 _DECORATION = " \t\r\n#*\ufeff\u274c\u2717\u2718\u26a0\ufe0f"
-ANSI: Final = re.compile(r"\x1b\[[0-9;]{0,20}[A-Za-z]")
 
 # An MCP result as Python prints it.
 _PRINTED_MCP = ("meta=", "content=[", "CallToolResult(", "[TextContent(")
@@ -135,13 +136,15 @@ def _error_in_text(text: str, depth: int) -> str | None:
             return message_of(text)
         printed = _PRINTED_TEXT.search(text)
         return printed and error_in(unquoted(printed[1]), depth + 1)
-    if head.startswith(("{", "[", '"')) and (document := parsed(text)) is not None:
-        return error_in(document, depth + 1)
+    if head.startswith(("{", "[", '"')):
+        if (document := parsed(text)) is not None:
+            return error_in(document, depth + 1)
+        if _CUT_OFF_ERROR.match(head.lower()):
+            return text
     lowered = head.lower()
     if (
         _OPENS_WITH_ERROR.match(lowered)
         or _OPENS_WITH_EXCEPTION.match(head)
-        or _CUT_OFF_ERROR.match(lowered)
         or (len(text) <= _SHORT and _IS_ERROR_LINE.match(lowered.rstrip()) and "\n" not in text.strip())
     ):
         return text
@@ -155,7 +158,7 @@ def _error_in_fields(result: dict[str, Any], depth: int) -> str | None:
     error = get("error") or get("Error") or get("errorMessage") or get("error_message")
     if _is_error(error):
         return error if type(error) is str and len(result) == 1 else as_text(result)
-    if get("ok") in (False, "false") or get("success") in (False, "false") or _has_failing_code(result):
+    if _is_false(get("ok")) or _is_false(get("success")) or _has_failing_code(result):
         return as_text(result)
     status = get("status")
     status = status.lower() if type(status) is str else None
@@ -174,6 +177,10 @@ def _error_in_fields(result: dict[str, Any], depth: int) -> str | None:
 
 def _is_true(flag: Any) -> bool:
     return flag is True or flag == "true"
+
+
+def _is_false(flag: Any) -> bool:
+    return flag is False or flag == "false"
 
 
 def _is_error(error: Any) -> bool:

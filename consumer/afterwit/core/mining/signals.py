@@ -21,12 +21,14 @@ from afterwit.core.turn import Turn
 
 # Common in good turns too, so each is a kind of failure only where the priority is high.
 _SUSPICIONS: Final = frozenset({"admits_defeat", "lacks_means", "unsupported_numbers", "empty_results"})
+_PRECEDENCE: Final = {"loop": 3, "run_error": 2, "incomplete": 2, "postmortem": 1}
 _MOST_LOOP_SIGNALS: Final = 4
 _READS, _WRITES = Purpose.READS, Purpose.WRITES
 
 _SHORT: Final = 80
 _NOTHING_FOUND = re.compile(
-    r"""(?:\[\]|\{\}|null|None|\{["']\w+["']: ?\[\]\})$|\(?(?:[Nn]o|0) (?:\w+ ){0,3}(?:found|match|results|rows)"""
+    r"""(?:\[\]|\{\}|null|None|\{["']\w+["']: ?\[\]\})$"""
+    r"|\(?(?:[Nn]o|0) (?:\w+ ){0,3}(?:found|match|results|rows)"
 )
 
 
@@ -115,12 +117,12 @@ class Signals:
         if Phrase.LACK in phrases:
             self._add("lacks_means").step = step
         # The figures of a turn that shows no results, or not all of them, cannot be checked.
-        if Phrase.NUMBER in phrases and self._activity.cut is None and self._shows_results():
-            if figures := unsupported_figures(reply, self._sources()):
-                self._add("unsupported_numbers", figures).step = step
-        if setbacks and Phrase.SUCCESS in phrases and Phrase.TROUBLE not in phrases:
-            if undone := [setback.call for setback in setbacks if _left_undone(setback)]:
-                self._add_kind("false_success", undone[-1]).step = step
+        checkable = Phrase.NUMBER in phrases and self._activity.cut is None and self._shows_results()
+        if checkable and (figures := unsupported_figures(reply, self._sources())):
+            self._add("unsupported_numbers", figures).step = step
+        claims_success = Phrase.SUCCESS in phrases and Phrase.TROUBLE not in phrases
+        if claims_success and (undone := [setback.call for setback in setbacks if _left_undone(setback)]):
+            self._add_kind("false_success", undone[-1]).step = step
 
     def strongest_kind(self, suspect: bool) -> str | None:
         """The signature of the strongest signal that has one. With `suspect`, weak signals may get one."""
@@ -160,9 +162,6 @@ class Signals:
         signal.step = self._turn.step_of(call.start)
         if call.request.agent and call.request.agent != self._activity.agent:
             signal.agent = self._name(call.request.agent)
-
-
-_PRECEDENCE: Final = {"loop": 2, "run_error": 1, "incomplete": 1}
 
 
 def _holds_nothing(result: dict[str, Any]) -> bool:

@@ -7,11 +7,13 @@ from typing import Any, Final
 import msgspec
 
 _LONGEST_REPR: Final = 20_000
+_TOO_DEEP: Final = "(nested too deeply to read)"
 
 _decode = msgspec.json.Decoder().decode
 _encode = msgspec.json.Encoder(enc_hook=repr).encode
 _encode_sorted = msgspec.json.Encoder(enc_hook=repr, order="sorted").encode
 
+ANSI: Final = re.compile(r"\x1b\[[0-9;]{0,20}[A-Za-z]")
 # The closing quote is optional, so that an unclosed string is scanned once, not once for each quote in it.
 STRING: Final = r"""(?:"(?:[^"\\]++|\\.)*+"?|'(?:[^'\\]++|\\.)*+'?)"""
 _REPR_TOKEN = re.compile(rf"{STRING}|\b(?:True|False|None)\b", re.DOTALL)
@@ -23,7 +25,14 @@ _ESCAPED = {"n": "\n", "t": "\t", "r": "\r"}
 def as_text(value: Any) -> str:
     if value is None:
         return ""
-    return value if isinstance(value, str) else _encode(value).decode()
+    if isinstance(value, str):
+        return value
+    try:
+        return _encode(value).decode()
+    except UnicodeEncodeError:
+        return json.dumps(value)
+    except RecursionError:
+        return _TOO_DEEP
 
 
 def canonical(value: Any) -> bytes:
@@ -32,8 +41,10 @@ def canonical(value: Any) -> bytes:
         value = parsed(value) or value
     try:
         return _encode_sorted(value)
-    except (TypeError, ValueError, OverflowError, RecursionError):
+    except (TypeError, ValueError, OverflowError):
         return ascii(value).encode()
+    except RecursionError:
+        return b"null"
 
 
 def parsed(text: str) -> Any:

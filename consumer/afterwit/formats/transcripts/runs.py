@@ -22,7 +22,9 @@ def is_transcript(document: object) -> bool:
         return bool(document) and is_message(document[0])
     if not isinstance(document, dict) or "operation" in document or "event" in document:
         return False
-    return "messages" in document or any(is_transcript(_list(document, name)) for name in _MESSAGE_LISTS)
+    if "messages" in document and ("id" in document or "agent" in document):
+        return True  # Even if it is broken, so that the reason gets reported.
+    return any(is_transcript(_list(document, name)) for name in _MESSAGE_LISTS)
 
 
 def transcript_events(document: Any, fallback_id: str | None = None) -> list[dict[str, Any]]:
