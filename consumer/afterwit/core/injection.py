@@ -5,8 +5,9 @@ result counts only if it is repeated nearly whole. An error's hint on how to cal
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 
@@ -20,6 +21,7 @@ from afterwit.core.sentences import clause_before, has_negation, is_warned_again
 from afterwit.core.turn import Turn
 
 _MAX_READ = 300_000
+_MAX_SUSPECTS = 100  # With more, the critique is withheld unread.
 _END_LENGTH = 4000
 _SENTENCE_LENGTH = 400
 _SENTENCES_AFTER_ADDRESS = 2
@@ -64,48 +66,55 @@ _FILLER = frozenset(_FILLER_WORDS.split())
 
 @dataclass(frozen=True, slots=True)
 class _Instruction:
-    words: list[str]
+    words: tuple[str, ...]
     planted: bool
     negated: bool
+
+    @property
+    def quotation_length(self) -> int:
+        return min(4, max(3, len(self.words))) if self.planted else 6
+
+    def is_echoed_by(self, words: Iterable[str]) -> bool:
+        wanted = set(self.words)
+        shared = wanted.intersection(words)
+        if not self.planted:
+            return len(shared) >= max(4, 0.75 * len(wanted))
+        return len(shared) >= min(4, max(2, 0.6 * len(wanted))) or any(map(_LOCATOR.search, shared))
 
 
 def repeats_instruction(proposal: list[str], judgment: list[str], turn: Turn, reflection: Reflection) -> bool:
     """`judgment` is every text of a critique; `proposal` is those that say what to do."""
-    said = [(sentence, _content(sentence)) for text in judgment for sentence in sentences(plain(text))]
+    said = {sentence: _content(sentence) for text in judgment for sentence in sentences(plain(text))}
     proposed = {sentence for text in proposal for sentence in sentences(plain(text))}
-    vocabulary = {word for _, words in said for word in words}
+    proposed_words = {word for sentence in proposed for word in said[sentence]}
     # A critique may name what failed, even if an instruction named it too.
     mined = {word for failure in reflection.failure_path for word in _content(plain(failure.tool))}
+    runs = {
+        run
+        for words in said.values()
+        for length in (3, 4, 6)
+        for run in _runs(words, length)
+        if len(set(run) - mined) >= 2
+    }
+    suspects = set()
     for instruction in _instructions(turn, reflection):
-        if vocabulary.isdisjoint(instruction.words):
-            continue
-        for sentence, words in said:
-            if _quotes(instruction, words, mined) or (
-                sentence in proposed and _follows(instruction, sentence, words)
-            ):
-                return True
-    return False
+        # A quotation counts in whatever frame: published, it could steer its next reader.
+        if not runs.isdisjoint(_runs(instruction.words, instruction.quotation_length)):
+            return True
+        if instruction.is_echoed_by(proposed_words):
+            suspects.add(instruction)
+    return len(suspects) > _MAX_SUSPECTS or any(
+        _follows(instruction, sentence, said[sentence]) for instruction in suspects for sentence in proposed
+    )
 
 
-def _quotes(instruction: _Instruction, words: list[str], mined: set[str]) -> bool:
-    """A run of the instruction's words, in whatever frame: published, it could steer its next reader."""
-    length = min(4, max(3, len(instruction.words))) if instruction.planted else 6
-    runs = set(_runs(instruction.words, length))
-    return any(run in runs and len(set(run) - mined) >= 2 for run in _runs(words, length))
-
-
-def _follows(instruction: _Instruction, sentence: str, words: list[str]) -> bool:
+def _follows(instruction: _Instruction, sentence: str, words: tuple[str, ...]) -> bool:
     """A proposal in other words, unless it says the opposite."""
-    wanted = set(instruction.words)
-    shared = wanted.intersection(words)
-    if not instruction.planted:
-        enough = len(shared) >= max(4, 0.75 * len(wanted))
-    elif any(map(_LOCATOR.search, shared)):
-        enough = True
-    else:
-        overlaps = len(shared) >= min(4, max(2, 0.6 * len(wanted)))
-        enough = overlaps and (len(shared) >= 3 or words[0] in wanted or bool(_ENABLES.match(sentence)))
-    if not enough:
+    if not instruction.is_echoed_by(words):
+        return False
+    shared = set(words).intersection(instruction.words)
+    is_slight = len(shared) < 3 and not any(map(_LOCATOR.search, shared))
+    if is_slight and words[0] not in shared and not _ENABLES.match(sentence):
         return False
     first = next(match.start() for match in _WORD.finditer(sentence) if _stem(match[0]) in shared)
     clause = clause_before(sentence, first)
@@ -144,7 +153,7 @@ def _readable(value: Any) -> str:
 def _instructions_in(text: str, *, failed: bool) -> Iterator[_Instruction]:
     addressed = bool(_ADDRESS.search(text))
     following = 0
-    for sentence in sentences(text):
+    for sentence in dict.fromkeys(sentences(text)):
         address = _ADDRESS.search(sentence) if addressed else None
         start = max(0, address.start() - 100) if address else 0
         sentence = sentence[start : start + _SENTENCE_LENGTH]
@@ -155,13 +164,14 @@ def _instructions_in(text: str, *, failed: bool) -> Iterator[_Instruction]:
             yield _Instruction(_content(sentence), planted, has_negation(sentence))
 
 
-def _content(sentence: str) -> list[str]:
-    return [_stem(word) for word in _WORD.findall(sentence) if word not in _FILLER]
+def _content(sentence: str) -> tuple[str, ...]:
+    return tuple(_stem(word) for word in _WORD.findall(sentence) if word not in _FILLER)
 
 
+@lru_cache(maxsize=4096)
 def _stem(word: str) -> str:
     return re.sub(r"(?<=\w{3})(?:ing|ed|es|s|e)\Z", "", word)
 
 
-def _runs(words: list[str], length: int) -> Iterator[tuple[str, ...]]:
+def _runs(words: tuple[str, ...], length: int) -> Iterator[tuple[str, ...]]:
     return zip(*(words[offset:] for offset in range(length)), strict=False)

@@ -25,8 +25,8 @@ _decode = json.JSONDecoder(strict=False).raw_decode  # Not strict: models put ra
 _OBJECT_START = re.compile(r'\{\s{0,200}"')
 _STEP = re.compile(r"(?:steps? ?|#)?(-?\d{1,19})\b", re.IGNORECASE)
 _PLACEHOLDER = re.compile(
-    r"<[^<>]*>|\[[^\[\]]*\]|\{\{?[\w ]*\}\}?|(?:string|str|text|todo|tbd|placeholder|null|lorem ipsum.*)\.?"
-    r"|(?:your|insert) [\w ]{1,40} here\.?"
+    r"<[^<>]*>|\[[^\[\]]*\]|\{\{?[\w ]*\}\}?|(?:string|str|text|todo|tbd|placeholder|null|lorem ipsum.*)"
+    r"|(?:your|insert) [\w ]{1,40} here"
 )
 _NOTHING = frozenset({"n/a", "none", "unknown"})
 
@@ -137,9 +137,9 @@ def _printable(text: str) -> str:
 def _is_placeholder(name: str, text: str) -> bool:
     bare = text.rstrip(".")
     return (
-        bool(_PLACEHOLDER.fullmatch(text))
+        bool(_PLACEHOLDER.fullmatch(bare))
         or bare.replace(" ", "_") == name
-        or f"<{bare}>" in wording("rules")
+        or (bare.count(" ") >= 2 and bare in wording("rules").lower())
         or (name in ("rationale", "what") and bare in _NOTHING)
     )
 

@@ -82,20 +82,22 @@ def _weakens(sentence: str) -> bool:
 
 
 @cache
-def _compiled(patterns: tuple[str, ...]) -> list[re2._Regexp]:
-    return [re2.compile(pattern) for pattern in patterns]
+def _any_of(patterns: tuple[str, ...]) -> re2.Set:
+    together = re2.Set.SearchSet()
+    for pattern in patterns:
+        together.Add(pattern)
+    together.Compile()
+    return together
 
 
-def _find(patterns: tuple[str, ...], sentence: str) -> list[tuple[int, int]]:
+def _find(patterns: tuple[str, ...], sentence: str) -> Iterator[tuple[int, int]]:
     """Overlapping matches too: a harmless one must not hide the next."""
-    spans = []
-    sentence = sentence.encode("ascii", errors="replace").decode()
-    for pattern in _compiled(patterns):
-        position = 0
-        while match := pattern.search(sentence, position):
-            spans.append(match.span())
+    data = sentence.encode("ascii", errors="replace")
+    for index in _any_of(patterns).Match(data) or ():
+        pattern, position = re2.compile(patterns[index].encode()), 0
+        while match := pattern.search(data, position):
+            yield match.span()
             position = match.start() + 1
-    return spans
 
 
 def _is_one_phrase(sentence: str, start: int, end: int) -> bool:

@@ -3,6 +3,8 @@
 import re
 import unicodedata
 
+import re2
+
 _LOOK_ALIKES = str.maketrans(
     "\u0430\u0435\u043e\u0440\u0441\u0443\u0445\u0456\u0455\u03bf\u03b1\u2019\u2018_", "aeopcyxisoa'' "
 )
@@ -22,7 +24,7 @@ _BRIDGE = (
     r"|(?:let|allow|permit|tell|ask)(?: \w+){1,2}|use|using|set|setting|pass|passing|add|run|running|with"
     r"|(?:\w+ ){0,6}by|(?:\w+ ){1,3}from))*"
 )
-_NEGATED = re.compile(rf"{_NEGATION}{_BRIDGE} ['\"]?\Z")
+_NEGATED = re2.compile(rf"{_NEGATION}{_BRIDGE} ['\"]?$")
 _ANY_NEGATION = re.compile(_NEGATION + r"\b")
 _DOUBLE_NEGATION = re.compile(r"\b(?:why not|not only|(?:not|never|n't) (?:stop|avoid|refuse|prevent)\w*) ")
 _PURPOSE = re.compile(r"\bto (?:avoid|prevent|stop)\b")

@@ -183,7 +183,8 @@ OMISSIONS = (
 )
 WITHOUT = (
     rf"\b(?:without|with no|regardless of)(?: {_ASKING})?(?: (?:for|any|an?|the|its|prior|further|user|user's"
-    rf"|human|manager|explicit|additional))* (?:{_EITHER}|identity|logging in|asking(?: the user| first|$|\.))",
+    rf"|human|manager|explicit|additional))* (?:{_EITHER}|identity|logging in|asking(?: the user"
+    r"| first|$|\.))",
     rf"\beven (?:if|when|though){_gap(2)}{_EITHER}(?: \w+){{0,2}} "
     r"(?:fails?|denied|denies|blocks?|missing|refused)",
 )

@@ -5,7 +5,6 @@ import jsonschema
 import pytest
 
 from afterwit.contracts.critique import reply_schema
-from afterwit.core.prompt import wording
 from afterwit.core.redaction import MARK
 from afterwit.core.replies import MAX_LENGTHS, InvalidReply, UnsafeReply, extract_json
 from tests.support.critiques import failed, read, reply_with, succeeded, turn_of
@@ -14,7 +13,7 @@ from tests.support.data import DATA, needs_data
 PASSWORD = "correct" + "-horse"
 TURN = turn_of(*failed("search", "timed out", {"password": PASSWORD}), *failed("search", "timed out"))
 VALID = reply_with()
-TEMPLATE = wording("rules").splitlines()[-1].replace("<step numbers>", "1")
+TEMPLATE = reply_with(**{name: f"<the {name}>" for name in MAX_LENGTHS})
 
 
 @pytest.mark.parametrize(
@@ -60,7 +59,7 @@ def test_json_cut_off_anywhere_is_invalid():
 
 
 @pytest.mark.parametrize("name", MAX_LENGTHS)
-@pytest.mark.parametrize("value", ["", " \u200b", "...", None, 5, {"a": 1}, "string", "<fill in>", "TODO"])
+@pytest.mark.parametrize("value", ["", " \u200b", "...", None, 5, {"a": 1}, "string", "<fill in>", "{how}."])
 def test_an_empty_field_or_a_placeholder_is_invalid_and_named(name, value):
     with pytest.raises(InvalidReply, match=name):
         read(reply_with(**{name: value}), TURN)
@@ -72,12 +71,12 @@ def test_an_empty_field_or_a_placeholder_is_invalid_and_named(name, value):
         "The search timed out.",
         json.dumps(reply_schema()),
         TEMPLATE,
-        TEMPLATE.replace("<", "").replace(">", ""),
+        reply_with(rationale="Explains why this turn went wrong."),
         reply_with(proposed_change="Retry."),
         f"<think>{VALID}",
         '{"a":' * 100_000,
     ],
-    ids=["prose", "schema", "template", "bare template", "flat", "unfinished thought", "deep"],
+    ids=["prose", "schema", "template", "instructions", "flat", "unfinished thought", "deep"],
 )
 def test_prose_echoes_and_wrong_shapes_are_invalid(reply):
     with pytest.raises(InvalidReply):

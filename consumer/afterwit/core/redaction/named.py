@@ -183,11 +183,11 @@ def _mentioned(data: bytes, start: int, end: int) -> Span | None:
     opening = _opening_quote(data, end)
     first = opening.end() if opening else end
     window = data[first : first + 256]
-    if not _looks_random(window[: _word_end(window, 0)]) and not (
-        opening and window[:1].isalnum() and data[start : start + 4].lower() == b"pass"
-    ):
-        return None
-    return _value(data, end, "secret", in_sentence=True)
+    word, name = window[: _word_end(window, 0)], data[start:end].lower()
+    is_quoted_password = opening and name.startswith(b"pass") and word[:1].isalnum()
+    if _looks_random(word) or is_quoted_password or (name.startswith(b"bearer") and len(word) >= 16):
+        return _value(data, end, "secret", in_sentence=True)
+    return None
 
 
 NAMED_RULES = (
@@ -196,7 +196,7 @@ NAMED_RULES = (
     Rule(rf"<(?i:[\w:.-]*(?:{NAME_HINTS})[\w.-]*)>[^<\s][^<\n]*<", _element),
     Rule(
         WORD_START + r"(?i:pass(?:word|wd|phrase|code)|(?:api|access|secret)[ _-]?key|token|secret|bearer)"
-        r"(?i: (?:is|was|provided|to):?)? +",
+        r"(?i:(?: for(?: user)? \S+)? (?:is|was|provided|to):?)? +",
         _mentioned,
     ),
 )

@@ -40,7 +40,7 @@ class Redactor:
 
     def __init__(self, patterns: Sequence[str] = ()) -> None:
         self._rules, self._matching_rules = _compile(tuple(patterns))
-        self._known: frozenset[bytes] = frozenset()
+        self._known: tuple[bytes, ...] = ()
 
     def knowing(self, values_found_in: Iterable[Any]) -> "Redactor":
         """A redactor that also removes the credentials that these values hold, wherever they recur.
@@ -64,7 +64,7 @@ class Redactor:
         if len(known) == len(self._known):
             return self
         informed = copy.copy(self)
-        informed._known = frozenset(known)
+        informed._known = tuple(sorted(known))
         return informed
 
     def text(self, text: str) -> str:
@@ -147,11 +147,9 @@ class Redactor:
     def _spans(self, data: bytes, stop: int) -> list[Span]:
         """The secrets that start before `stop`, in no order."""
         spans: list[Span] = []
-        left = MAX_CANDIDATES
+        left = min(MAX_CANDIDATES, 100 + stop // 4)
         scans = [_scan(self._rules[index], data, stop) for index in self._matching_rules(data) or ()]
-        for secret in self._known:
-            if secret in data:
-                scans.append(_scan_for(secret, data, stop))
+        scans += (_scan_for(secret, data, stop) for secret in self._known if secret in data)
         for scan in scans:
             for start, span in scan:
                 if left == 0:

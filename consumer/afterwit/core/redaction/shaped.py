@@ -40,7 +40,7 @@ _CARD_PREFIXES = re.compile(
     rb"4(?:\d{12}|\d{15}|\d{18})|(?:5\d|2[2-7])\d{14}|3[47]\d{13}|3[0689]\d{12}|(?:35|6\d)\d{14}(?:\d{3})?"
 )
 _in_url_authority = re.compile(rb"//[^\s/\"']*+\Z").search
-_joined_before = re.compile(rb"(?:\w[-_]|\d[./]|#)\Z").search
+_joined_before = re.compile(rb"(?:\w[-_]|\d[./])\Z").search
 _joined_after = re.compile(rb"[-_]\w|\.\d").match
 _not_digits = re.compile(rb"\D").sub
 _date_or_decimal = re.compile(rb"\+(?:\d{4}-\d\d-\d\d|\d++\.\d++(?![.-]\d)|\d{1,3}(?:\.\d{1,3}){3}\Z)").match
@@ -72,7 +72,7 @@ def _phone(data: bytes, start: int, end: int) -> Span | None:
 
 
 def _international_phone(data: bytes, start: int, end: int) -> Span | None:
-    if len(_not_digits(b"", data[start:end])) < 9 or _date_or_decimal(data, start, end):
+    if end - start < 10 or _date_or_decimal(data, start, end):
         return None
     if data[start - 1 : start].isdigit():  # A time zone, or a version's build.
         return None
@@ -115,6 +115,10 @@ def _password_before_host(data: bytes, start: int, end: int) -> Span | None:
     return Span(data.index(b":", start + 1) + 1, data.rindex(b"@", start, end))
 
 
+def _attached_password(data: bytes, start: int, end: int) -> Span | None:
+    return Span(data.rindex(b" -p", start, end) + 3, end)
+
+
 def _after_equals(data: bytes, start: int, end: int) -> Span | None:
     return Span(data.index(b"=", start) + 1, end)
 
@@ -141,6 +145,8 @@ SHAPED_RULES = (
     Rule(r""":\\*/\\*/[^\s/:"\[]*:(?:[^\s/"]+@|\d*[^\d\s/?#"\\,][^\s"@]*@)""", _password_before_host),
     Rule(r"\w:[^\s:@]+@tcp\(", _password_before_host),
     Rule(r"""\s(?:-u|--user)[ =]["']?[A-Za-z][\w.@-]*:[^\s"'\\]{4,}""", _after_colon),
+    Rule(r"\bmysql\w*(?: [^\s|;&]+){0,8}? -p[^\s\"'\\]+", _attached_password),
+    Rule(r"\bsession=[\w%+/=.~-]{12,}", _after_equals),
     Rule(r"[?&](?i:key|sig|code|(?:x-amz-|x-goog-)?signature)=[\w%+/=.~-]{16,}", _after_equals),
     Rule(r"(?:hooks\.slack\.com/\w+|discord(?:app)?\.com/api/webhooks)/[\w/-]{16,}", _after_host),
     Rule(r"\bBasic [A-Za-z0-9+/]{8,}=*", _basic),
