@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from functools import cache
+from itertools import takewhile
 from typing import NamedTuple, get_args
 
 from afterwit.contracts.lessons import Author
@@ -73,14 +74,16 @@ def _postmortem(reflection: Reflection) -> str:
 def _proposals(reflection: Reflection, finding: Finding) -> Iterator[Proposal]:
     for author, scope, parts in _drafts(reflection, finding):
         sentences = [_sentence(part) for part in parts if part.strip()]
-        if not sentences or weakens_safeguard(" ".join(sentences)):
+        if not sentences:
             continue
         # Only a model that does not name the tool or check it was asked about has failed to be concrete.
         if (finding.is_signal or author != "model") and not names(" ".join(sentences), finding.subject):
             sentences[0] = f"{plain_line(finding.subject)}: {sentences[0]}"
+        if weakens_safeguard(" ".join(sentences)):
+            continue
         # Whole parts only: advice that is cut off can mean its opposite.
-        text = next((text for text in (" ".join(sentences), sentences[0]) if len(text) <= MAX_TEXT), None)
-        if text and not (author != "rules" and text.endswith("…")):
+        whole = list(takewhile(lambda sentence: not sentence.endswith(("…", "...")), sentences))
+        if text := next((text for text in (" ".join(whole), *whole[:1]) if len(text) <= MAX_TEXT), None):
             yield Proposal("platform" if _is_about_reflection(text, finding) else scope, text, author)
 
 
@@ -96,6 +99,8 @@ def _drafts(reflection: Reflection, finding: Finding) -> Iterator[tuple[Author, 
         # The rules have nothing to say of a signal from a later release.
         if change.what != CLEAN.what:
             yield "rules", change.scope, _advice(change)
+            # `how` quotes the error, which a tool's output may have planted.
+            yield "rules", change.scope, [change.what]
 
 
 def _completed(reflection: Reflection, finding: Finding) -> Reflection:
