@@ -152,6 +152,13 @@ def test_the_pattern_keeps_the_message(error, pattern):
     assert failure(error).pattern == pattern
 
 
+@pytest.mark.parametrize(
+    "template", ["main.c:{}: error: no", "too many items ({})", "{} rows were lost", "job {}: status is odd"]
+)
+def test_a_count_or_an_id_in_the_range_of_statuses_is_a_value(template):
+    assert len({failure(template.format(number)).signature for number in range(395, 535)}) == 1
+
+
 def test_an_argument_that_the_error_echoes_is_a_value():
     reflection = mine(
         *(failed_call("weather", f"no data in {city}", {"city": city}) for city in ("Oslo", "New York"))
