@@ -78,9 +78,10 @@ def _end(pattern: re.Pattern[bytes], part: bytes, position: int) -> int:
 class _Object:
     """An object whose end has not been seen."""
 
-    def __init__(self, line: int, column: int) -> None:
+    def __init__(self, line: int, column: int, logged: bool = False) -> None:
         self.line = line
         self.column = column
+        self.logged = logged  # It follows a logger's prefix, and so ends with its line.
         self.text: bytearray | None = bytearray()  # None once it is too large.
         self.brackets = bytearray()
         self.in_string = False
@@ -114,7 +115,12 @@ class _Object:
         if not body.startswith(b"{") or len(line) - len(body) > self.column:
             return False
         fits = self.last_byte in (b":", b"[") or (self.last_byte == b"," and self.brackets.endswith(b"["))
-        return not fits or (self.compact and _is_json(body))
+        if not fits or not self.compact:
+            return not fits
+        # It could be a value inside this one, unless the two look alike.
+        start = bytes(self.text[:1_000]).splitlines()[0] if self.text else b""
+        alike = start.partition(b":")[0] == body.partition(b":")[0] or looks_like_event(start)
+        return (alike or self.last_byte == b":") and _is_json(body.rstrip(b", \r\n"))
 
 
 class _Scanner:
@@ -192,7 +198,8 @@ class _Scanner:
             elif byte:
                 brace = part.find(b'{"', position)
                 if brace >= 0 and b'":' not in part[position:brace] and looks_like_event(part[brace:]):
-                    position = brace  # A logger put its prefix before the event.
+                    position = brace
+                    self._object = _Object(self.line, position, logged=True)
                 elif ended:
                     yield Piece("text", self.line, part[position:].rstrip())
                     return
@@ -215,7 +222,7 @@ class _Scanner:
         first_line = self.line == current.line
         current.compact |= first_line and len(text.strip()) > 1
         current.last_byte = text.rstrip()[-1:] or current.last_byte
-        if not current.brackets or (ended and current.in_string and first_line):
+        if not current.brackets or (ended and first_line and (current.in_string or current.logged)):
             yield from self._close()
         elif ended:
             current.in_string = current.escaped = False  # No string runs over a line's end.

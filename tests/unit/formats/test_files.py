@@ -60,6 +60,7 @@ SAVED = {
     "pretty array": json.dumps(EVENTS, indent=2),
     "array of lines": "[\n" + ",\n".join(LINES) + ",\n]",
     "wrapped array": json.dumps({"events": EVENTS}, indent=2),
+    "wrapped lines": '{"events": [\n' + ",\n".join(LINES) + "\n]}",
     "pretty objects": "\n" + pretty(4),
     "unindented objects": pretty(0),
     "side by side": "".join(LINES),
@@ -88,6 +89,12 @@ def test_a_long_line_is_scanned_in_parts(path, monkeypatch, part_bytes):
 @pytest.mark.parametrize("length", range(1, len(LINES[1])))
 def test_a_line_cut_anywhere_costs_only_itself(path, length):
     assert read(path, f"{LINES[0]}\n{LINES[1][:length]}\n{LINES[2]}\n") == (EVENTS[::2], [(2, "not_json")])
+
+
+@pytest.mark.parametrize("layout", ["[\n{},\n{}\n{},\n]", "INFO {}\n\nINFO {}\nINFO {}"])
+def test_a_cut_line_in_an_array_or_a_log_costs_only_itself(path, layout):
+    cut = LINES[1].removesuffix("{}]}}")
+    assert read(path, layout.format(LINES[0], cut, LINES[2])) == (EVENTS[::2], [(3, "not_json")])
 
 
 def test_a_pretty_object_that_is_cut_costs_only_itself(path):

@@ -76,8 +76,8 @@ def _from_json(payload: bytes) -> trace_pb2.TracesData:
         if "\\ud" in text or "\\uD" in text:
             # Half of a surrogate pair, left by clipping, cannot go into a protobuf string.
             document = json.loads(json.dumps(document, ensure_ascii=False).encode(errors="replace"))
-    except (ValueError, RecursionError):
-        raise Unreadable("not_otlp", "not OTLP traces: the JSON is broken or cut off") from None
+    except (ValueError, RecursionError) as error:
+        raise Unreadable("not_otlp", f"not OTLP traces: the request's JSON is broken: {error}") from None
     if document and not document.keys() & {"resourceSpans", "resource_spans"}:
         raise Unreadable("not_otlp", "not OTLP traces: the JSON has no resourceSpans")
     try:
