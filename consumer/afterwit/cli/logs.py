@@ -20,7 +20,8 @@ class _Formatter(logging.Formatter):
 
     def format(self, record: logging.LogRecord) -> str:
         message = self._redactor.clip(record.getMessage(), 2000)
-        fields = {name: value for name, value in vars(record).items() if name not in _STANDARD}
+        extra = vars(record) if record.name.startswith("afterwit") else {}
+        fields = {name: value for name, value in extra.items() if name not in _STANDARD}
         if record.exc_info:
             fields["exception"] = self.formatException(record.exc_info)
         fields = self._redactor.value(fields)
@@ -33,12 +34,19 @@ class _Formatter(logging.Formatter):
         return one_line(f"{time:%H:%M:%S} {level} {message}{details}", 4000)
 
 
+def _is_news(record: logging.LogRecord) -> bool:
+    """A Kafka client that we drop leaves futures behind, which asyncio reports after we have."""
+    error = record.exc_info[1] if record.exc_info else None
+    return not (type(error).__module__.startswith("aiokafka") or "/aiokafka/" in record.getMessage())
+
+
 def configure_logs(settings: LogSettings) -> None:
     """Every line is redacted, with the user's own patterns too where the command takes any."""
     as_json = settings.log_format == "json" or (settings.log_format == "auto" and not sys.stderr.isatty())
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_Formatter(as_json, Redactor(getattr(settings, "redact", ()))))
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    logging.getLogger("asyncio").addFilter(_is_news)
     logging.getLogger("afterwit").setLevel(settings.log_level.upper())
     # aiokafka logs every retry as an error; what matters reaches the log through our own messages.
     logging.getLogger("aiokafka").setLevel(

@@ -96,8 +96,12 @@ async def _read_turn(
             assembler.add([record], time.time())
     assembler.end_all()
     turns = [turn for buffer in assembler.ended for turn in turns_of(buffer, topic, partition)[0]]
-    alike = [turn for turn in turns if turn.turn_id == reflection.turn_id]
-    return max(alike, key=lambda turn: turn.reflection_id == reflection.reflection_id, default=None)
+    # Without its first events a turn has another id, and then its `turn_id` must do.
+    return max(
+        turns,
+        key=lambda turn: (turn.reflection_id == reflection.reflection_id, turn.turn_id == reflection.turn_id),
+        default=None,
+    )
 
 
 def _shown(turn: Turn, reflection: Reflection, redactor: Redactor) -> list[ShownEvent]:

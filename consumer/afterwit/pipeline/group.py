@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from typing import Any, Final
 
-from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wait_exponential_jitter
+from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wait_exponential, wait_random
 
 from afterwit.adapters.kafka import Batch
 from afterwit.errors import Retry
@@ -125,7 +125,7 @@ class Group:
             first_wait = 1.5 * self._ledger.membership.heartbeat_interval
             async for attempt in AsyncRetrying(
                 retry=retry_if_exception_type(Retry),
-                wait=wait_exponential_jitter(first_wait, max=5),
+                wait=wait_exponential(first_wait, max=5) + wait_random(0, first_wait),
                 before_sleep=note,
             ):
                 with attempt:

@@ -39,9 +39,9 @@ class Writer:
             await self._producer.start()
 
     async def close(self) -> None:
-        await closed_quietly(self._producer.stop(), 1.0)
-        # A stop that timed out leaves the sender retrying, and the connections open.
-        await closed_quietly(self._producer._sender.close(), 0.1)
+        # Not stop(): that waits for ever to flush what a failed send has left behind.
+        self._producer._closed = True
+        await closed_quietly(self._producer._sender.close(), 0.5)
         await closed_quietly(self._producer.client.close())
 
     async def send(self, topic: str, records: Iterable[Outgoing]) -> None:

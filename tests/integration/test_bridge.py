@@ -1,0 +1,115 @@
+"""`afterwit bridge` before `run`, on Apache Kafka."""
+
+import json
+import random
+import time
+from collections import Counter
+
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+from tests.support import captures
+from tests.support.data import needs_data
+from tests.support.deployment import Deployment, metric
+from tests.support.processes import afterwit, free_port, wait_for
+from tests.support.spans import retried
+from tests.support.turns import by_trace, facts, plain_turn, trace_of
+
+UNKEYED = {"sticky.partitioning.linger.ms": 0}
+
+
+def bridge_flags(deployment, source):
+    group = f"{deployment.group}-bridge"
+    return [
+        "bridge",
+        *deployment.reading,
+        "--source",
+        source,
+        "--group",
+        group,
+        "--session-timeout",
+        3,
+        "--metrics-port",
+        0,
+    ]
+
+
+def batched_as_a_collector_would(requests, size):
+    """Unkeyed records that each hold spans of many traces, in no order."""
+    pieces = []
+    for request in requests:
+        for resource in request.resource_spans:
+            pieces += [(resource, scope, span) for scope in resource.scope_spans for span in scope.spans]
+    random.Random(0).shuffle(pieces)
+    for start in range(0, len(pieces), size):
+        batch = ExportTraceServiceRequest()
+        for resource, scope, span in pieces[start : start + size]:
+            batch.resource_spans.add(resource=resource.resource).scope_spans.add(
+                scope=scope.scope, spans=[span]
+            )
+        yield None, batch.SerializeToString()
+
+
+def test_scattered_and_repeated_spans_events_and_junk_come_out_right(kafka, tmp_path):
+    deployment, source = Deployment(kafka), kafka.topic("otlp")
+    records = list(batched_as_a_collector_would([retried(n).request for n in range(1, 41)], size=7))
+    records += [records[0], (None, retried(41).json()), (None, b"\nnot protobuf"), (None, b"{}")]
+    records += [(None, json.dumps(event)) for event in plain_turn("unkeyed", failures=1)]
+    kafka.produce(source, records, **UNKEYED)
+    assert len({message.partition() for message in kafka.messages(source)}) == 3
+
+    assert afterwit(*bridge_flags(deployment, source), "--drain").returncode == 0
+    deployment.drain("--span-grace", 1)
+    found = by_trace(deployment.reflections())
+    assert len(found) == 42
+    for each in found.values():
+        assert (each["outcome"], each["tool_calls"], each["failures"]) == ("replied", 2, 1)
+    assert sorted(each["cause"] for each in kafka.read(f"{source}-dead-letters")) == [
+        "not_an_event",
+        "not_otlp",
+    ]
+
+    (file := tmp_path / "trace.pb").write_bytes(retried(7).protobuf())
+    from_file = json.loads(afterwit("reflect", file, "--json").stdout)
+    assert facts(found[trace_of(from_file)]) == facts(from_file)
+
+
+def test_kill_9_of_the_bridge_loses_and_repeats_no_span(kafka, spawn):
+    deployment, source, port = Deployment(kafka), kafka.topic("otlp"), free_port()
+    records = list(batched_as_a_collector_would([retried(n).request for n in range(1, 601)], size=10))
+    for third, delay in enumerate((0.02, 0.07, 0.15)):
+        process = spawn(*bridge_flags(deployment, source), "--metrics-port", port, "--commit-interval", 0.02)
+        kafka.produce(source, records[third::3][:10], **UNKEYED)
+        wait_for(lambda: metric(port, "bridged_events_total"), "the bridge to work")
+        kafka.produce(source, records[third::3][10:], **UNKEYED)
+        time.sleep(delay)
+        process.kill()
+        process.wait()
+    assert afterwit(*bridge_flags(deployment, source), "--drain").returncode == 0
+    spans = Counter((event["trace_id"], event["span_id"]) for event in kafka.read(deployment.topic))
+    assert (len(spans), set(spans.values())) == (600 * 6, {1})
+
+
+@needs_data
+def test_every_real_capture_is_right_through_the_bridge(kafka, spawn):
+    deployment, source, expected = Deployment(kafka), kafka.topic("otlp"), captures.expectations()
+    requests = [
+        ExportTraceServiceRequest.FromString((captures.CAPTURES / f"{each['capture']}.pb").read_bytes())
+        for each in expected
+    ]
+    kafka.produce(source, batched_as_a_collector_would(requests, size=10), **UNKEYED)
+    assert afterwit(*bridge_flags(deployment, source), "--drain").returncode == 0
+    spawn(*deployment.run, "--span-grace", 1, "--idle-timeout", 10)
+
+    reflections = sorted(
+        deployment.reflections(sum(each["turns"] for each in expected)), key=lambda each: each["timestamp"]
+    )
+    for request, truth in zip(requests, expected, strict=True):
+        traces = {
+            span.trace_id.hex()
+            for resource in request.resource_spans
+            for scope in resource.scope_spans
+            for span in scope.spans
+        }
+        found = captures.facts([each for each in reflections if trace_of(each) in traces])
+        assert found == {name: truth[name] for name in captures.FACTS}, truth["capture"]
+    assert not any(secret in json.dumps(reflections) for secret in captures.PLANTED)

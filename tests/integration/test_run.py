@@ -1,0 +1,148 @@
+"""`afterwit run` on Apache Kafka, fed by another client library. The model is scripted."""
+
+import json
+
+import pytest
+
+from tests.support.deployment import Deployment, get, metric, terminate
+from tests.support.processes import afterwit, free_port, wait_for
+from tests.support.scripted_model import ScriptedModel
+from tests.support.turns import (
+    by_trace,
+    call,
+    facts,
+    interleaved,
+    numbered,
+    plain_turn,
+    reply,
+    request,
+    timed_out_twice,
+)
+
+
+def test_two_timeouts_give_the_same_reflection_from_a_file_and_through_kafka(kafka, tmp_path):
+    deployment, file = Deployment(kafka), tmp_path / "turn.jsonl"
+    file.write_text("".join(json.dumps(event) + "\n" for event in timed_out_twice()))
+    assert afterwit("send", file, *deployment.reading).returncode == 0
+    deployment.drain()
+
+    (message,) = kafka.messages(deployment.output)
+    reflection = json.loads(message.value())
+    assert message.key() == b"turn-7"
+    assert [failure["recovery"] for failure in reflection["failure_path"]] == ["retry", "gave up"]
+    assert "search" in reflection["proposed_change"]["what"]
+    assert (reflection["source"], reflection["reason"]) == ("rules", "no_model")
+    (partition,) = {each.partition() for each in kafka.messages(deployment.topic)}
+    place = {"topic": deployment.topic, "partition": partition, "first_offset": 0, "last_offset": 4}
+    assert reflection["telemetry_ref"] == {"trace_id": "turn-7"} | place
+    assert facts(reflection) == facts(json.loads(afterwit("reflect", file, "--json").stdout))
+
+
+@pytest.mark.parametrize("delivery", ["exactly-once", "at-least-once"])
+def test_400_interleaved_turns_with_junk_give_exactly_the_right_records(kafka, spawn, delivery):
+    deployment, port = Deployment(kafka), free_port()
+    turns = [plain_turn(f"t{n}", calls=2 + n % 4, failures=n % 3) for n in range(400)]
+    machinery = numbered("machinery", request(), *call("search", "timed out"), reply(), kind="system:judge")
+    junk = [
+        b"not json, password=correct-horse",
+        b"\xff\xfe\x00",
+        b"[1]",
+        b'{"operation": "reply_ready"}',
+        None,
+    ]
+    odd = [[(b"junk", value)] for value in junk] + [[(b"own", b'{"operation": "reflection_created"}')]]
+    deployment.send(
+        interleaved([*turns[:200], *odd, machinery, plain_turn("endless")[:-1], *turns[200:]], 50)
+    )
+
+    process = spawn(*deployment.run, "--idle-timeout", 3, "--metrics-port", port, "--delivery", delivery)
+    wait_for(lambda: metric(port, "reflections_total") == 401, "401 reflections")
+    assert get(port, "/healthz")[0] == get(port, "/readyz")[0] == 200
+    assert metric(port, "events_total") == sum(map(len, turns)) + len(machinery) + 5 + 1
+    assert metric(port, "turns_total", outcome="incomplete") == 1
+    assert metric(port, "failures_total", tool="search", category="timeout") == 399
+    assert metric(port, "unusual_turns_total", kind="system") == metric(port, "ignored_events_total") == 1
+    assert metric(port, "dead_letters_total") == 5
+    assert metric(port, "publish_seconds_count") == 401
+    assert metric(port, "open_turns") == metric(port, "open_turn_bytes") == 0
+    terminate(process)
+    deployment.drain("--delivery", delivery)
+
+    found = by_trace(deployment.reflections())
+    assert found.pop("endless")["outcome"] == "incomplete"
+    assert {
+        name: (each["outcome"], each["tool_calls"], each["failures"], each["source"])
+        for name, each in found.items()
+    } == {f"t{n}": ("replied", 2 + n % 4, n % 3, "rules" if n % 3 else "none") for n in range(400)}
+    letters = kafka.read(deployment.dead_letters)
+    positions = [(m.partition(), m.offset()) for m in kafka.messages(deployment.topic) if m.key() == b"junk"]
+    assert [(letter["partition"], letter["offset"]) for letter in letters] == positions
+    assert sorted(letter["cause"] for letter in letters) == [
+        "empty",
+        *["not_an_event"] * 2,
+        *["not_json"] * 2,
+    ]
+    logs = process.log.read_text()
+    assert all("message" in json.loads(line) for line in logs.splitlines())
+    assert "correct-horse" not in json.dumps(letters) + logs
+
+
+def test_records_in_every_compression_are_read(kafka):
+    deployment, codecs = Deployment(kafka), ["gzip", "snappy", "lz4", "zstd"]
+    for codec in codecs:
+        deployment.send(plain_turn(codec, calls=40), **{"compression.type": codec})
+    deployment.drain()
+    assert {
+        name: each["tool_calls"] for name, each in by_trace(deployment.reflections()).items()
+    } == dict.fromkeys(codecs, 40)
+
+
+def test_the_model_sees_only_failing_turns_and_no_secret(kafka):
+    deployment = Deployment(kafka)
+    leaky = numbered("leaky", *call("login", "401 for ada@example.com", password="correct-horse"), reply())
+    deployment.send([*plain_turn("clean"), *leaky])
+    with ScriptedModel() as model:
+        deployment.drain(*model.flags, "--critique", "failures")
+    found = by_trace(deployment.reflections())
+    assert (found["clean"]["source"], found["leaky"]["source"], len(model.requests)) == ("none", "model", 1)
+    for secret in ("ada@example.com", "correct-horse"):
+        assert secret not in model.prompts[0] + json.dumps(found)
+
+
+def test_a_restart_reuses_the_critiques_already_paid_for(kafka):
+    deployment = Deployment(kafka)
+    with ScriptedModel() as model:
+        deployment.send(event for n in range(5) for event in timed_out_twice(f"before-{n}"))
+        deployment.drain(*model.flags, "--dense-turns", 0)
+        calls = len(model.requests)
+        deployment.send(event for n in range(5) for event in timed_out_twice(f"after-{n}"))
+        deployment.drain(*model.flags, "--dense-turns", 0)
+    found = by_trace(deployment.reflections())
+    assert len(model.requests) == calls == 1
+    paid_for = {each["reflection_id"] for each in found.values() if each["source"] == "model"}
+    assert all(found[f"after-{n}"]["reused_from"] in paid_for for n in range(5))
+
+
+def test_a_new_group_can_start_at_the_end_and_stays_there(kafka):
+    deployment = Deployment(kafka)
+    deployment.send(plain_turn("old"))
+    deployment.drain("--start-from", "latest")
+    deployment.send(plain_turn("new"))
+    deployment.drain("--start-from", "latest")
+    assert list(by_trace(deployment.reflections())) == ["new"]
+
+
+def test_reflections_fit_a_topic_with_a_small_message_limit(kafka):
+    deployment = Deployment(kafka)
+    output = kafka.topic(**{"max.message.bytes": "20000"})
+    deployment.send(event for n in range(3) for event in plain_turn(f"t{n}", calls=300, failures=300))
+    deployment.drain("--output", output)
+    assert [each["failures"] for each in kafka.read(output)] == [300] * 3
+
+
+def test_a_missing_input_topic_is_named_and_not_created(kafka):
+    topic = kafka.name("missing")
+    finished = afterwit("run", "--brokers", kafka.address, "--topic", topic, "--metrics-port", 0)
+    assert finished.returncode == 2
+    assert f"topic {topic} does not exist" in finished.stderr
+    assert topic not in kafka.admin().list_topics(timeout=10).topics
