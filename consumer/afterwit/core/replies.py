@@ -25,7 +25,7 @@ _decode = json.JSONDecoder(strict=False).raw_decode  # Not strict: models put ra
 _OBJECT_START = re.compile(r'\{\s{0,200}"')
 _STEP = re.compile(r"(?:steps? ?|#)?(-?\d{1,19})\b", re.IGNORECASE)
 _PLACEHOLDER = re.compile(
-    r"<[^<>]*>|\[[^\[\]]*\]|\{\{?[\w ]*\}\}?|(?:string|str|text|todo|tbd|placeholder|null|lorem ipsum.*)"
+    r"<[^<>]*>|\[[^\[\]]*\]|\{[^:]*\}|(?:string|str|text|todo|tbd|placeholder|null|lorem ipsum.*)"
     r"|(?:your|insert) [\w ]{1,40} here"
 )
 _NOTHING = frozenset({"n/a", "none", "unknown"})
