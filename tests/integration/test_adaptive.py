@@ -6,8 +6,9 @@ import json
 import pytest
 
 from tests.benchmarks import cost
-from tests.support.judging import DENIED, NOON, TIMEOUT, turn, verdicts
+from tests.support.judging import DENIED, NOON, TIMEOUT, events, turn, verdicts
 from tests.support.judging_fixtures import bench_fixture, model_fixture  # noqa: F401
+from tests.support.processes import afterwit
 from tests.support.scripted_model import CUT_OFF, HANG, MODEL, Reply, critique, error
 
 BY_MODEL = ("model", None)
@@ -45,12 +46,12 @@ async def test_a_critique_never_crosses_to_another_agent(settled):
 
 
 async def test_each_signature_of_a_turn_ends_up_with_a_critique_of_its_own(model, settled):
-    model.script(critique(what="Renew the credentials."), critique(what="Wait longer."))
     both = await settled().together(turn(TIMEOUT, DENIED) for _ in range(10))
     timeout, denied = (failure.signature for failure in both[0].failure_path)
     assert (asked(both), [each.signature for each in both[:3]]) == ([1, 2], [denied, timeout, denied])
     assert both[-1].reused_from == both[0].reflection_id
-    assert model.prompts[0] != model.prompts[1]
+    subjects = [next(line for line in prompt.splitlines() if '"main":' in line) for prompt in model.prompts]
+    assert sorted("billing" in line for line in subjects) == [False, True]
 
 
 async def test_a_new_signature_behind_a_known_one_goes_to_the_model(settled):
@@ -120,6 +121,19 @@ async def test_a_waiting_turn_takes_over_from_a_cancelled_one(model, settled, in
     assert verdicts(each for _, each in turns) == [("rules", "model_error")] * 2 + [BY_MODEL, REUSED]
 
 
+async def test_a_fault_in_the_judge_costs_one_critique_and_logs_none_of_its_text(
+    settled, monkeypatch, caplog
+):
+    def broken(*_):
+        raise ValueError("text of the turn")
+
+    monkeypatch.setattr("afterwit.pipeline.judge.generalise", broken)
+    reflections = await settled().together(turn(TIMEOUT) for _ in range(3))
+    assert set(verdicts(reflections)) == {("rules", "model_error")}
+    assert "ValueError" in caplog.text
+    assert "text of the turn" not in caplog.text
+
+
 async def test_a_second_look_that_fails_falls_back_on_the_stored_critique(model, bench):
     model.script(Reply(), error(500))
     reflections = await bench(model_attempts=1).in_order([turn(TIMEOUT), turn(TIMEOUT)])
@@ -184,6 +198,21 @@ async def test_a_restart_pays_for_nothing_again(model, bench):
     assert verdicts(await after.in_order([turn(TIMEOUT), turn()])) == [REUSED, CLEAN]
     assert after.metric("signature_alerts_total", change="new") == 0
     assert before.judge.take_memories() == []
+
+
+def test_on_kafka_a_restarted_group_keeps_its_critiques_and_its_ceiling(kafka, model):
+    topic, output, group = kafka.topic(partitions=1), kafka.name("reflections"), kafka.name("group")
+    flags = ["--brokers", kafka.address, "--topic", topic, "--output", output, "--group", group]
+    flags += [*model.flags, "--max-calls-per-day", 1, "--metrics-port", 0, "--drain"]
+    for failures in ({"first": TIMEOUT}, {"same": TIMEOUT, "other": DENIED}):
+        kafka.produce(topic, [each for name in failures for each in events(failures[name], trace_id=name)])
+        result = afterwit("run", *flags)
+        assert result.returncode == 0, result.stderr
+    found = {
+        each["telemetry_ref"]["trace_id"]: (each["source"], each["reason"]) for each in kafka.read(output)
+    }
+    assert found == {"first": BY_MODEL, "same": REUSED, "other": ("rules", "budget")}
+    assert len(model.requests) == 1
 
 
 async def test_a_turn_read_again_after_a_crash_does_not_reuse_itself(settled):

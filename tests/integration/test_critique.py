@@ -110,7 +110,17 @@ async def test_an_invalid_reply_gets_one_repair(model, bench, bad):
     assert all(message["content"] for request in model.requests for message in request["messages"])
 
 
-@pytest.mark.parametrize("body", [b"<html>Sign in</html>", b"", b"[]", b'{"choices": [{}]}'])
+@pytest.mark.parametrize(
+    "body",
+    [
+        b"<html>Sign in</html>",
+        b"",
+        b"[]",
+        b'{"choices": [{}]}',
+        b'{"choices": [{"message": {"content": [1]}}]}',
+    ],
+)
+@pytest.mark.filterwarnings("ignore:Pydantic serializer warnings")
 async def test_a_body_that_is_no_completion_still_gives_a_proposal(model, bench, body):
     model.default = Reply(body=body)
     reflection = await bench(model_attempts=1).one(TIMEOUT)

@@ -1,10 +1,13 @@
 """One language model, through litellm, which is imported only when a `Model` is built."""
 
 import asyncio
+import importlib
 import logging
 import math
 import os
+import sys
 import time
+import warnings
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from functools import cache
@@ -149,7 +152,9 @@ class Model:
         tokens = [max(0, getattr(usage, name, 0) or 0) for name in ("prompt_tokens", "completion_tokens")]
         text = response.choices[0].message.content if response.choices else None
         cut_off = any(choice.finish_reason == "length" for choice in response.choices)
-        return Completion(text or "", tokens[0], tokens[1], self.cost(*tokens), cut_off)
+        return Completion(
+            text if isinstance(text, str) else "", tokens[0], tokens[1], self.cost(*tokens), cut_off
+        )
 
     async def aclose(self) -> None:
         """Closes the connections that litellm keeps for all models."""
@@ -168,15 +173,18 @@ class Model:
 
 @cache
 def _load_litellm() -> Any:
+    """An agent that has imported litellm for itself keeps its own set-up."""
+    if "litellm" in sys.modules:
+        return importlib.import_module("litellm")
     for name, value in _ENVIRONMENT.items():
         os.environ.setdefault(name, value)
     import litellm
 
     litellm.suppress_debug_info = True
     litellm.telemetry = False
-    # These log prompts and providers' errors unredacted, and a line for each request.
-    for name in ("LiteLLM", "LiteLLM Router", "LiteLLM Proxy", "openai", "httpx", "httpcore"):
-        logging.getLogger(name).setLevel(logging.CRITICAL + 1)
+    # These quote prompts, replies and providers' errors, unredacted.
+    logging.getLogger("LiteLLM").setLevel(logging.CRITICAL + 1)
+    warnings.filterwarnings("ignore", "Pydantic serializer warnings")
     return litellm
 
 

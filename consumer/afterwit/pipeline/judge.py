@@ -4,7 +4,8 @@ import asyncio
 import logging
 import time
 import uuid
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from pydantic import ValidationError
@@ -139,7 +140,8 @@ class Judge:
     async def _judge_alone(self, critic: Critic, turn: Turn, reflection: Reflection, optional: bool) -> None:
         """An `optional` turn for which the model could not be asked stays clean."""
         try:
-            _fill(reflection, await self._ask(critic, turn, reflection, optional), "model", None)
+            with self._asking():
+                _fill(reflection, await critic.critique(turn, reflection, optional), "model", None)
         except NoCritique as failure:
             if reflection.usage or not optional:
                 _by_rules(reflection, failure.reason)
@@ -162,15 +164,16 @@ class Judge:
         if not second_look:
             self._flights[subject.history.id] = flight
         others_should_try = True
+        about = reflection.model_copy(update={"signature": subject.signature})
         try:
-            about = reflection.model_copy(update={"signature": subject.signature})
             try:
-                critique = await self._ask(critic, turn, about, optional=second_look is not None)
+                with self._asking():
+                    critique = await critic.critique(turn, about, optional=second_look is not None)
+                    self._keep(critique, subject, turn, about)
             finally:
                 reflection.usage = about.usage
             reflection.signature = subject.signature
             _fill(reflection, critique, "model", None)
-            self._keep(critique, subject, turn, reflection)
         except NoCritique as failure:
             subject.failed(failure.reason, failure.would_recur)
             others_should_try = failure.would_recur
@@ -197,9 +200,10 @@ class Judge:
                 break
         return None
 
-    async def _ask(self, critic: Critic, turn: Turn, reflection: Reflection, optional: bool) -> Critique:
+    @contextmanager
+    def _asking(self) -> Iterator[None]:
         try:
-            return await critic.critique(turn, reflection, optional)
+            yield
         except NoCritique:
             raise
         except Exception as error:
