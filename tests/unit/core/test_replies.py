@@ -59,7 +59,9 @@ def test_json_cut_off_anywhere_is_invalid():
 
 
 @pytest.mark.parametrize("name", MAX_LENGTHS)
-@pytest.mark.parametrize("value", ["", " \u200b", "...", None, 5, {"a": 1}, "string", "<fill in>", "{0} + {1}."])
+@pytest.mark.parametrize(
+    "value", ["", " \u200b", "...", None, 5, {"a": 1}, "string", "<fill in>", "{0} + {1}."]
+)
 def test_an_empty_field_or_a_placeholder_is_invalid_and_named(name, value):
     with pytest.raises(InvalidReply, match=name):
         read(reply_with(**{name: value}), TURN)
