@@ -26,7 +26,7 @@ class KafkaSettings(Settings):
         None, description="A file that holds the bearer token; read again for each connection."
     )
     oauth_token_url: str | None = Field(
-        None, description="A token endpoint for the client credentials grant."
+        None, pattern=r"^https?://", description="A token endpoint for the client credentials grant."
     )
     oauth_scope: str | None = Field(None, description="The scope to ask the token endpoint for.")
     tls_ca_file: FilePath | None = Field(
@@ -35,6 +35,10 @@ class KafkaSettings(Settings):
     tls_cert_file: FilePath | None = Field(None, description="The client's PEM certificate, for mutual TLS.")
     tls_key_file: FilePath | None = Field(None, description="The client's PEM key, for mutual TLS.")
     tls_key_password: SecretStr | None = Field(None, description="The password of that key.")
+
+    @property
+    def password(self) -> str:
+        return self.sasl_password.get_secret_value() if self.sasl_password else ""
 
 
 class InputSettings(KafkaSettings):

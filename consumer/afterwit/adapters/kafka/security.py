@@ -1,23 +1,24 @@
 """Turns settings into aiokafka's connection options."""
 
 import ssl
-from pathlib import Path
-from typing import Any
+from typing import Any, Final
 
-from aiokafka.abc import AbstractTokenProvider
-from aiokafka.errors import AuthenticationFailedError
-
+from afterwit.adapters.kafka.tokens import Tokens
 from afterwit.errors import Stop
 from afterwit.settings.kafka import KafkaSettings
+
+CLIENT_ID: Final = "afterwit"
 
 
 def client_options(settings: KafkaSettings) -> dict[str, Any]:
     has_token = settings.oauth_token_file or settings.oauth_token_url
     mechanism = settings.sasl_mechanism or ("OAUTHBEARER" if has_token else "PLAIN")
+    if settings.tls_key_file and not settings.tls_cert_file:
+        raise Stop("--tls-key-file needs --tls-cert-file")
     protocol = settings.security_protocol or _implied_protocol(settings)
     options: dict[str, Any] = {
         "bootstrap_servers": [address.strip() for address in settings.brokers.split(",")],
-        "client_id": "afterwit",
+        "client_id": CLIENT_ID,
         "request_timeout_ms": 15_000,
         "security_protocol": protocol,
     }
@@ -27,18 +28,15 @@ def client_options(settings: KafkaSettings) -> dict[str, Any]:
         options["sasl_mechanism"] = mechanism
         if mechanism == "OAUTHBEARER" and not has_token:
             raise Stop("OAUTHBEARER needs --oauth-token-file or --oauth-token-url")
-        if not (settings.sasl_username and settings.sasl_password) and not settings.oauth_token_file:
+        from_file = mechanism == "OAUTHBEARER" and settings.oauth_token_file
+        if not (from_file or (settings.sasl_username and settings.sasl_password)):
             raise Stop(f"{mechanism} needs --sasl-username and --sasl-password")
         if mechanism == "OAUTHBEARER":
-            options["sasl_oauth_token_provider"] = _Tokens(settings)
+            options["sasl_oauth_token_provider"] = Tokens(settings)
         else:
             options["sasl_plain_username"] = settings.sasl_username
-            options["sasl_plain_password"] = _password(settings)
+            options["sasl_plain_password"] = settings.password
     return options
-
-
-def _password(settings: KafkaSettings) -> str:
-    return settings.sasl_password.get_secret_value() if settings.sasl_password else ""
 
 
 def _implied_protocol(settings: KafkaSettings) -> str:
@@ -68,40 +66,3 @@ def _tls_context(settings: KafkaSettings) -> ssl.SSLContext:
                 f"could not load --tls-cert-file with its key; check --tls-key-file and its password: {error}"
             ) from None
     return context
-
-
-class _Tokens(AbstractTokenProvider):  # type: ignore[misc]
-    def __init__(self, settings: KafkaSettings) -> None:
-        self._settings = settings
-
-    async def token(self) -> str:
-        if self._settings.oauth_token_file:
-            return _read_token(self._settings.oauth_token_file)
-        return await self._request_token(str(self._settings.oauth_token_url))
-
-    async def _request_token(self, url: str) -> str:
-        import aiohttp
-
-        form = {
-            "grant_type": "client_credentials",
-            "client_id": self._settings.sasl_username,
-            "client_secret": _password(self._settings),
-        }
-        if self._settings.oauth_scope:
-            form["scope"] = self._settings.oauth_scope
-        try:
-            async with (
-                aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=10)) as session,
-                session.post(url, data=form, allow_redirects=False) as response,
-            ):
-                if response.status != 200:
-                    raise AuthenticationFailedError(f"the token endpoint answered {response.status}")
-                return str((await response.json())["access_token"])
-        except (aiohttp.ClientError, KeyError, TypeError, ValueError) as error:
-            raise AuthenticationFailedError(
-                f"the token endpoint gave no token ({type(error).__name__})"
-            ) from None
-
-
-def _read_token(path: Path) -> str:
-    return path.read_text().strip()
