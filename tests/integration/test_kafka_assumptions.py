@@ -1,9 +1,13 @@
 """What exactly-once delivery assumes of Apache Kafka and of aiokafka."""
 
+import random
+
 import pytest
+from confluent_kafka import Producer
 
 from afterwit.adapters.kafka import Cluster, Committed
 from afterwit.errors import Retry, Stop
+from afterwit.pipeline.scanning import scan
 from afterwit.settings.kafka import KafkaSettings
 
 
@@ -83,3 +87,30 @@ async def test_looking_up_a_missing_topic_does_not_create_it(kafka, cluster):
     assert topic not in kafka.admin().list_topics(timeout=10).topics
     await cluster.ensure_topic(topic, 2)
     assert await cluster.bounds(topic) == {0: range(0), 1: range(0)}
+
+
+async def test_the_reader_sees_what_librdkafka_sees_among_aborted_and_open_transactions(kafka, cluster):
+    topic, chance = kafka.topic(partitions=1), random.Random(0)
+    codecs = ("none", "zstd", "gzip")
+    producers = [
+        Producer(kafka.config | {"transactional.id": f"{topic}-{codec}", "compression.type": codec})
+        for codec in codecs
+    ]
+    for producer in producers:
+        producer.init_transactions(30)
+        producer.begin_transaction()
+    for _ in range(120):
+        producer = chance.choice(producers)
+        for _ in range(3):
+            producer.produce(topic, chance.randbytes(15_000))  # Several fetches in all.
+        producer.flush(30)
+        if chance.random() < 0.4:
+            chance.choice([producer.commit_transaction, producer.abort_transaction])(30)
+            producer.begin_transaction()
+
+    expected = [(message.offset(), message.value()) for message in kafka.messages(topic)]
+    assert 50 < len(expected) < 300
+    stop = expected[-1][0] + 1
+    for start in (0, *chance.sample(range(stop), 8)):
+        found = [(each.offset, each.value) async for each in scan(cluster, topic, {0: range(start, stop)})]
+        assert found == [pair for pair in expected if pair[0] >= start]

@@ -1,6 +1,7 @@
 """Records in, reflections out: the path that `run`, `reflect` and `replay` share."""
 
 import asyncio
+import gc
 import logging
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
@@ -44,9 +45,13 @@ class Pipeline:
         self.metrics.backlog.set_function(lambda: self.backlog)
 
     async def __aenter__(self) -> Self:
+        # A batch makes thousands of objects and frees them again: frequent collections only rescan them.
+        self._gc_thresholds = gc.get_threshold()
+        gc.set_threshold(50_000)
         return self
 
     async def __aexit__(self, *exception: object) -> None:
+        gc.set_threshold(*self._gc_thresholds)
         await self.judge.aclose()
 
     @property
