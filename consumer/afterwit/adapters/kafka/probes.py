@@ -21,6 +21,10 @@ _NO_SUCH_PRODUCER: Final = 2**63 - 1
 _NOT_HERE: Final = (errors.NotCoordinatorError.errno, errors.CoordinatorNotAvailableError.errno)
 
 
+class CannotTell(Exception):
+    """The broker lacks the request that would answer this."""
+
+
 @dataclass(frozen=True)
 class TransactionAccess:
     supported: bool = True
@@ -64,7 +68,9 @@ class Probes(Cluster):
             try:
                 response = await self._ask(request, cluster.controller.nodeId if cluster.controller else None)
             except UNSUPPORTED:
-                return "the broker has no request for it"
+                raise CannotTell(
+                    f"topic {topic} is missing, and the broker may create it on first use"
+                ) from None
         code, *reason = response.topic_errors[0][1:]
         if code == errors.TopicAuthorizationFailedError.errno:
             return "the Create permission is missing"
@@ -79,9 +85,12 @@ class Probes(Cluster):
     async def members(self, group: str) -> list[str] | None:
         """Each member's client id; None if no broker coordinates the group, as on a new cluster."""
         async with attempt(f"describe group {group}"):
-            response = await self._ask_each(
-                DescribeGroupsRequest([group]), lambda answer: answer.groups[0][0]
-            )
+            try:
+                response = await self._ask_each(
+                    DescribeGroupsRequest([group]), lambda answer: answer.groups[0][0]
+                )
+            except UNSUPPORTED:
+                raise CannotTell(f"the broker does not describe group {group}") from None
             if response is None:
                 return None
             raise_for(response.groups[0][0], group)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import AsyncExitStack
 
-from afterwit.adapters.kafka.probes import Probes
+from afterwit.adapters.kafka.probes import CannotTell, Probes
 from afterwit.core.redaction import Redactor
 from afterwit.errors import Retry, Stop
 from afterwit.pipeline.doctor.broker import check_broker, check_transactions
@@ -30,6 +30,8 @@ async def check_up(settings: DoctorSettings) -> Findings:
                 try:
                     async for finding in findings:
                         yield finding
+                except CannotTell as reason:
+                    yield Finding(name, "skipped", str(reason))
                 except (Stop, Retry) as error:
                     yield Finding(name, "problem", str(error), "Put that right, and run doctor again.")
     async for finding in check_model(settings, redactor):
