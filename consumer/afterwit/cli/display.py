@@ -97,6 +97,7 @@ class Printer:
         self._fallbacks: Counter[str] = Counter()
         self._counts: Counter[str] = Counter()
         self._next_report = time.monotonic() + 2
+        self._reported = ("", 0)
 
     def count(self, reflections: Iterable[Reflection], counts: Mapping[str, int]) -> None:
         self._counts.update(counts)
@@ -127,8 +128,8 @@ class Printer:
             print(f"{summary.forgotten_kinds:,} rare kinds were dropped to bound memory.", file=sys.stderr)
 
     def progress(self, place: str) -> None:
-        if time.monotonic() >= self._next_report:
-            self._next_report = time.monotonic() + 2
+        if time.monotonic() >= self._next_report and (place, self.turns) != self._reported:
+            self._next_report, self._reported = time.monotonic() + 2, (place, self.turns)
             print(f"{one_line(place)}: {counted(self.turns, 'turn')} so far", file=sys.stderr, flush=True)
 
     def finish(self) -> None:

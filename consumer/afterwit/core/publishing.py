@@ -56,11 +56,13 @@ def _clip_texts(reflection: Reflection) -> None:
 def dead_letter(
     topic: str, partition: int, record: Record, problem: Unreadable, redactor: Redactor
 ) -> DeadLetter:
+    value = record.value or b""
+    redactor = redactor.knowing([value])
+
     def sample(data: bytes, characters: int) -> str:
         # Far more than is kept, so that a secret which straddles the cut is still recognised.
         return redactor.clip(data[: 32 * characters].decode(errors="replace"), characters)
 
-    value = record.value or b""
     return DeadLetter(
         topic=topic,
         partition=partition,

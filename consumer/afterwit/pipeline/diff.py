@@ -12,6 +12,7 @@ from afterwit.contracts.reflection import Reflection
 from afterwit.core.diff import Totals
 from afterwit.errors import Stop
 from afterwit.formats.files import FileProblem, read_documents
+from afterwit.pipeline.scanning import scan
 
 logger = logging.getLogger(__name__)
 
@@ -45,23 +46,9 @@ class Side:
     async def read_topic(self, cluster: Cluster) -> None:
         """Reads what the topic holds when it is called."""
         topic = self._totals.name
-        unread = {
-            partition: offsets for partition, offsets in (await cluster.bounds(topic)).items() if offsets
-        }
-        if not unread:
-            return
-        async with cluster.reader(topic, {partition: at.start for partition, at in unread.items()}) as reader:
-            while unread:
-                for batch in await reader.poll(0.5):
-                    end = unread[batch.partition].stop
-                    if batch.lost:
-                        logger.warning("retention removed %d offsets of %s", len(batch.lost), topic)
-                    for record in batch.records:
-                        if record.offset < end:
-                            self._add_record(record.value, f"{topic}:{batch.partition}:{record.offset}")
-                    if batch.position >= end:
-                        del unread[batch.partition]
-                        reader.leave(batch.partition)
+        for partition, offsets in (await cluster.bounds(topic)).items():
+            async for record in scan(cluster, topic, {partition: offsets}):
+                self._add_record(record.value, f"{topic}:{partition}:{record.offset}")
         self._finish()
 
     def _add_record(self, value: bytes | None, place: str) -> None:

@@ -44,7 +44,9 @@ class Group:
             partition: offsets.stop
             for partition, offsets in (await ledger.cluster.bounds(ledger.topic)).items()
         }
-        async with monitoring(settings.metrics_host, settings.metrics_port, self._metrics, self.not_ready):
+        async with monitoring(
+            settings.metrics_host, settings.metrics_port, self._metrics.registry, self.not_ready
+        ):
             for chore in (lambda: ledger.membership.keep(self._assign), self._watch_lag, *chores):
                 self._start(chore)
             if settings.drain:

@@ -3,15 +3,14 @@
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
-from prometheus_client import CONTENT_TYPE_LATEST, ProcessCollector, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, ProcessCollector, generate_latest
 
 from afterwit.errors import Stop
-from afterwit.pipeline.metrics import Metrics
 
 
 @asynccontextmanager
 async def monitoring(
-    host: str, port: int, metrics: Metrics, not_ready: Callable[[], str | None]
+    host: str, port: int, registry: CollectorRegistry, not_ready: Callable[[], str | None]
 ) -> AsyncIterator[None]:
     """Runs on the consumer's own event loop, so an answer from /healthz shows that the loop turns."""
     if not port:
@@ -20,9 +19,7 @@ async def monitoring(
     from aiohttp import web
 
     async def scrape(_: web.Request) -> web.Response:
-        return web.Response(
-            body=generate_latest(metrics.registry), headers={"Content-Type": CONTENT_TYPE_LATEST}
-        )
+        return web.Response(body=generate_latest(registry), headers={"Content-Type": CONTENT_TYPE_LATEST})
 
     async def health(_: web.Request) -> web.Response:
         return web.Response(text="ok\n")
@@ -31,7 +28,7 @@ async def monitoring(
         reason = not_ready()
         return web.Response(text=f"{reason or 'ready'}\n", status=503 if reason else 200)
 
-    ProcessCollector(registry=metrics.registry)
+    ProcessCollector(registry=registry)
     application = web.Application()
     application.add_routes(
         [web.get("/metrics", scrape), web.get("/healthz", health), web.get("/readyz", readiness)]

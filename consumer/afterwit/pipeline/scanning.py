@@ -1,9 +1,12 @@
 """Reads a fixed stretch of a topic, for commands that end."""
 
+import logging
 from collections.abc import AsyncGenerator
 
 from afterwit.adapters.kafka import Cluster
 from afterwit.core.records import Record
+
+log = logging.getLogger(__name__)
 
 
 async def scan(
@@ -18,6 +21,8 @@ async def scan(
             while position < offsets.stop:
                 (batch,) = await reader.poll(0.1)
                 position = batch.position
+                if batch.lost:
+                    log.warning("retention removed %d offsets of %s meanwhile", len(batch.lost), topic)
                 for record in batch.records:
                     if record.offset < offsets.stop:
                         yield record

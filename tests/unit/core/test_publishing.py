@@ -26,7 +26,10 @@ def test_a_reflection_fits_the_limit_and_keeps_its_counts(limit):
 
 
 def test_a_dead_letter_is_redacted_and_small_and_says_where_the_record_is():
-    value = b'{"password": "correct-horse", "to": "ada@example.com", ' + b"\x01\xff" * 500_000
+    value = (
+        b'{"password": "correct-horse", "to": "ada@example.com", "echo": "bad correct-horse", '
+        + b"\x01\xff" * 500_000
+    )
     letter = dead_letter(
         "events", 3, PlainRecord(9, 0, value, b"ada@example.com"), Unreadable("not_json", "no"), Redactor()
     )
@@ -36,3 +39,12 @@ def test_a_dead_letter_is_redacted_and_small_and_says_where_the_record_is():
     assert b"ada@example.com" not in encoded
     assert len(encoded) < SMALLEST_MESSAGE_LIMIT
     assert json.loads(encoded)["size"] == len(value)
+
+
+def test_a_token_from_an_earlier_result_is_not_published_when_an_error_echoes_it():
+    events = [
+        *call("login", result={"access_token": "correct-horse-7"}),
+        *call("get", "refused correct-horse-7"),
+    ]
+    (reflection,) = Partition().send(*numbered("a", *events, reply())).reflections()
+    assert b"correct-horse" not in encode_reflection(reflection, 10**6)[1]

@@ -5,7 +5,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
-from typing import Annotated, Any, cast
+from typing import Annotated
 
 from pydantic import Field
 
@@ -102,9 +102,8 @@ async def _follow(store: Store, options: Options) -> Counter[str]:
     follower = Follower(store, cluster, options.output, metrics)
 
     async def follow(_: asyncio.Event) -> None:
-        # `monitoring` reads only the registry of the metrics that it is given.
         monitor = monitoring(
-            options.metrics_host, options.metrics_port, cast(Any, metrics), lambda: follower.problem
+            options.metrics_host, options.metrics_port, metrics.registry, lambda: follower.problem
         )
         async with monitor, cluster:
             if options.reread:

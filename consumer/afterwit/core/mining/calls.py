@@ -67,6 +67,8 @@ class Activity(msgspec.Struct, gc=False):
             yield call.request.arguments
         for event in self.talk:
             yield event.text
+        for call in self.calls:
+            yield call.result
 
     @property
     def outcome(self) -> Outcome:

@@ -68,7 +68,10 @@ def _all_at_once() -> Any:
 
 _match = _all_at_once()
 # Years and the digits within an id, a date or a time are not figures.
-_FIGURE = re.compile(r"(?<![\w.:/-])(?!(?:19|20)\d\d\b)(?:\d{1,3}(?:,\d{3})++|\d++)(?:\.\d++)?(?![\w:/-])")
+# The first digit comes before the look-behind, which lets `re` skip ahead to it.
+_FIGURE = re.compile(
+    r"[0-9](?<![\w.:/-].)(?!(?:(?<=1)9|(?<=2)0)\d\d\b)(?:\d{0,2}(?:,\d{3})++|\d*+)(?:\.\d++)?(?![\w:/-])"
+)
 
 
 def phrases_in(text: str) -> list[int]:

@@ -69,7 +69,7 @@ def is_message(message: object) -> bool:
 
 def parts_of(message: dict[str, Any]) -> Iterator[Part]:
     role = message.get("role")
-    role = role.lower() if isinstance(role, str) else None
+    role = role.strip().lower() if isinstance(role, str) else None
     if role in _RESULT_ROLES:
         yield from _tool_message(message)
     elif role in _USER_ROLES or role in _AGENT_ROLES:
