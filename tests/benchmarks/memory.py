@@ -1,0 +1,76 @@
+"""Peak memory of `reflect`, and of `run` on Apache Kafka, with no model; and the time for a huge error."""
+
+import json
+import random
+import sys
+import tempfile
+import time
+from itertools import chain
+from pathlib import Path
+
+from tests.benchmarks import traffic
+from tests.benchmarks.measuring import broker, measure, verdict
+from tests.support.assembly import Partition
+from tests.support.deployment import Deployment
+from tests.support.processes import AFTERWIT
+from tests.support.turns import call, numbered, reply
+
+
+def endless_turn(megabytes, result_bytes):
+    def events():
+        for number in range(megabytes * 1_000_000 // (result_bytes + 220)):
+            error = "timed out" if number % 100 == 0 else None
+            pair = call("read", error, "word " * (result_bytes // 5), page=number)
+            yield from numbered("endless", *pair, start=2 * number + 1)
+
+    return ((b"endless", json.dumps(event).encode()) for event in events())
+
+
+def through_reflect(records):
+    with tempfile.TemporaryDirectory() as directory:
+        path = Path(directory) / "events.jsonl"
+        with path.open("wb") as file:
+            file.writelines(value + b"\n" for _, value in records)
+        return measure([*AFTERWIT, "reflect", path, "--json"]).peak_mb
+
+
+def through_run(kafka, records):
+    deployment = Deployment(kafka, partitions=6)
+    deployment.send(records)
+    return measure([*AFTERWIT, *deployment.run, "--drain", "--session-timeout", 30]).peak_mb
+
+
+def report(name, peak):
+    small, large = (peak(traffic.records(turns, 300)) for turns in (10_000, 100_000))
+    ratio = large / small
+    print(
+        f"{name}: 10,000 turns {small:.0f} MB, 100,000 turns {large:.0f} MB: {ratio:.2f} (1.5: {verdict(ratio <= 1.5)})"
+    )
+    idle = peak(traffic.records(10, 300))
+    for result_bytes in (1000, 500_000):
+        added = peak(chain(endless_turn(400, result_bytes), traffic.records(10, 300))) - idle
+        print(
+            f"{name}: a 400 MB turn of {result_bytes:,}-byte results adds {added:.0f} MB (150: {verdict(added <= 150)})"
+        )
+
+
+def huge_error():
+    events = numbered("hex", *call("dump", random.Random(0).randbytes(400_000).hex()), reply())
+    started = time.perf_counter()
+    (reflection,) = Partition().send(*events).reflections()
+    assert reflection.failures == 1
+    print(
+        f"An error of 800 KB of hex: {(time.perf_counter() - started) * 1000:.0f} ms to assemble, mine and redact"
+    )
+
+
+def main():
+    sys.stdout.reconfigure(line_buffering=True)
+    huge_error()
+    report("reflect", through_reflect)
+    with broker() as kafka:
+        report("run", lambda records: through_run(kafka, records))
+
+
+if __name__ == "__main__":
+    main()
