@@ -44,13 +44,15 @@ def report(name, peak):
     small, large = (peak(traffic.records(turns, 300)) for turns in (10_000, 100_000))
     ratio = large / small
     print(
-        f"{name}: 10,000 turns {small:.0f} MB, 100,000 turns {large:.0f} MB: {ratio:.2f} (1.5: {verdict(ratio <= 1.5)})"
+        f"{name}: 10,000 turns {small:.0f} MB, 100,000 turns {large:.0f} MB: "
+        f"{ratio:.2f} (1.5: {verdict(ratio <= 1.5)})"
     )
     idle = peak(traffic.records(10, 300))
     for result_bytes in (1000, 500_000):
         added = peak(chain(endless_turn(400, result_bytes), traffic.records(10, 300))) - idle
         print(
-            f"{name}: a 400 MB turn of {result_bytes:,}-byte results adds {added:.0f} MB (150: {verdict(added <= 150)})"
+            f"{name}: a 400 MB turn of {result_bytes:,}-byte results adds {added:.0f} MB "
+            f"(150: {verdict(added <= 150)})"
         )
 
 
@@ -59,9 +61,7 @@ def huge_error():
     started = time.perf_counter()
     (reflection,) = Partition().send(*events).reflections()
     assert reflection.failures == 1
-    print(
-        f"An error of 800 KB of hex: {(time.perf_counter() - started) * 1000:.0f} ms to assemble, mine and redact"
-    )
+    print(f"An error of 800 KB of hex: {(time.perf_counter() - started) * 1000:.0f} ms to mine and redact")
 
 
 def main():

@@ -189,7 +189,8 @@ def main():
                 percentiles, rate = latencies(kafka, one / 2, event_bytes)
                 median, slow = percentiles[49], percentiles[98]
                 print(
-                    f"  at {rate:,.0f} a second: median {median:.2f} s, 99% {slow:.2f} s (1 s: {verdict(slow <= 1)})"
+                    f"  at {rate:,.0f} a second: median {median:.2f} s, 99% {slow:.2f} s "
+                    f"(1 s: {verdict(slow <= 1)})"
                 )
 
 
