@@ -104,6 +104,12 @@ class Stack:
                 [*self.command(name), *more], env=self._environment(name), stdout=log, stderr=log
             )
 
+    def restart(self, name):
+        process = self.processes.pop(name)
+        process.terminate()
+        process.wait(60)
+        self.up(name)
+
     def command(self, name):
         words = [self._rewrite(name, word) for word in self.services[name]["command"] or ()]
         if name == "kafka":
