@@ -10,8 +10,6 @@ EVENTS_A_TURN = 20
 _TOOLS = ["search_docs", "get_order", "list_orders", "track_parcel", "get_customer"]
 _SENTENCE = "the parcel left our depot on time and should reach its address within two working days of order"
 _WORDS = _SENTENCE.split()
-    ["the", "parcel", "left", "our", "depot", "on", "time", "and", "should", "reach", "its", "address", "within", "two", "working", "days", "of", "order"]
-)
 
 
 def turns(count, event_bytes, seed=0):

@@ -235,10 +235,10 @@ def weakened(grants, grant, describe):
 
 
 def assert_needs_exactly(node, words, grants):
-    """With one grant less the command stops, and with all it works."""
+    """With one grant less the command stops and names it, and with all it works."""
     for grant in grants:
         result = call(*words, *node.allow(weakened(grants, grant, describe=True)))
-        assert_stopped(result, "denies")
+        assert_stopped(result, "denies", grant[2].removesuffix("*"))
     result = call(*words, *node.allow(grants))
     assert result.returncode == 0, result.stderr
     return result
@@ -252,7 +252,7 @@ def test_run_stops_and_doctor_says_why_with_no_access_to(check, describe, node, 
     report = Report(*names.run, *user)
     assert report.problems == {check}
     assert f"denies {grant[0]} on" in report.says(check, "problem")
-    assert_stopped(call("run", *names.run, *user), "denies")
+    assert_stopped(call("run", *names.run, *user), "denies", grant[2].removesuffix("*"))
 
 
 def test_run_works_with_its_five_grants_and_doctor_agrees(node, names):

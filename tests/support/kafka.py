@@ -21,6 +21,7 @@ class Cluster:
     def __init__(self, address):
         self.address = address
         self.config = {"bootstrap.servers": address, "log_level": 0}
+        self._producers = {}
 
     def name(self, prefix):
         """A topic or group name that no other test uses."""
@@ -39,7 +40,10 @@ class Cluster:
     def produce(self, topic, records, **config):
         """Each record is an event (keyed by its trace), or a `(key, bytes)` pair."""
         failures = []
-        producer = Producer(self.config | {"enable.idempotence": True, "linger.ms": 20} | config)
+        # Kept, because an idempotent producer takes half a second to start.
+        if (producer := self._producers.get(repr(config))) is None:
+            producer = Producer(self.config | {"enable.idempotence": True, "linger.ms": 20} | config)
+            self._producers[repr(config)] = producer
         for count, record in enumerate(records, 1):
             key, value = (record["trace_id"], json.dumps(record)) if isinstance(record, dict) else record
             producer.produce(topic, value, key, on_delivery=lambda error, _: error and failures.append(error))

@@ -149,9 +149,9 @@ class Group:
         while True:
             try:
                 bounds = await self._ledger.cluster.bounds(self._ledger.topic)
-            except Retry:
+            except Retry as error:
                 self._broker_answers = False
-                raise
+                raise Retry(await self._ledger.cluster.why_unreachable() or str(error)) from None
             self._broker_answers = True
             for partition, position in self._positions.items():
                 if partition in bounds:

@@ -35,7 +35,7 @@ class Ledger:
         async with self.cluster.writer(name, self.message_limit) as writer:
             committed = (await self.cluster.committed(settings.group, self.topic, [partition])).get(partition)
             if committed and committed.metadata:
-                yield Claim(self, writer, partition, await self._open(partition, committed))
+                yield Claim(self, writer, partition, await self.read_checkpoint(partition, committed))
                 return
             if committed:
                 log.warning(
@@ -56,14 +56,16 @@ class Ledger:
         committed = await self.cluster.committed(self.settings.group, self.topic, ends)
         for partition, end in ends.items():
             stored = committed.get(partition)
-            if not stored or not stored.metadata or (await self._open(partition, stored)).settled < end:
+            if not (stored and stored.metadata):
+                return False
+            if (await self.read_checkpoint(partition, stored)).settled < end:
                 return False
         return True
 
     def spill_key(self, partition: int) -> bytes:
         return f"checkpoint:{self.settings.group}:{self.topic}:{partition}".encode()
 
-    async def _open(self, partition: int, committed: Committed) -> Checkpoint:
+    async def read_checkpoint(self, partition: int, committed: Committed) -> Checkpoint:
         try:
             stored = decode(committed.metadata)
             if isinstance(stored, Spilled):

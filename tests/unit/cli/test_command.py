@@ -22,12 +22,12 @@ def test_a_flag_wins_over_its_variable_and_a_variable_over_the_default():
         run.Options,
         ["--topic", "flag"],
         AFTERWIT_TOPIC="variable",
-        AFTERWIT_API_BASE="url",
+        AFTERWIT_API_BASE="http://a",
         AFTERWIT_DRAIN="1",
     )
     assert (options.topic, options.api_base, options.drain, options.output) == (
         "flag",
-        "url",
+        "http://a",
         True,
         "reflections",
     )

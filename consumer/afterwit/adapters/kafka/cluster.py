@@ -15,6 +15,7 @@ from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.protocol.offset import OffsetRequest
 from tenacity import AsyncRetrying, retry_if_exception, stop_after_delay, wait_fixed
 
+from afterwit.adapters.kafka.access import denied_operations
 from afterwit.adapters.kafka.deadlines import attempt, closed_quietly, describe, raise_for
 from afterwit.adapters.kafka.greeting import greet
 from afterwit.adapters.kafka.membership import Membership
@@ -69,6 +70,14 @@ class Cluster:
     async def __aexit__(self, *exception: object) -> None:
         await closed_quietly(self._client.close())
 
+    async def why_unreachable(self) -> str | None:
+        """Greets a broker anew, which names what a client's own errors do not, such as an expired token."""
+        try:
+            await greet(self._options, 1)
+        except Stop as error:
+            return str(error)
+        return None
+
     async def _check_advertised(self) -> None:
         brokers = sorted(self._client.cluster.brokers())
         async with attempt("connect"):
@@ -107,9 +116,17 @@ class Cluster:
     async def ensure_topic(
         self, topic: str, partitions: int, config: Mapping[str, str] | None = None
     ) -> None:
-        """Creates the topic if it is missing, with up to three replicas."""
-        if await self.find_partitions(topic) is not None:
-            return
+        """For a topic to write: creates it if it is missing, with up to three replicas."""
+        if await self.find_partitions(topic) is None:
+            await self._create_topic(topic, partitions, config)
+        # Now, not at the first record, which for dead letters may come days later.
+        if "Write" in await self.denied_operations(topic):
+            raise Stop(f"the broker denies Write on topic {topic}")
+
+    async def denied_operations(self, topic: str) -> set[str]:
+        return await denied_operations(self._ask, topic)
+
+    async def _create_topic(self, topic: str, partitions: int, config: Mapping[str, str] | None) -> None:
         async with attempt(f"create topic {topic}"):
             cluster = self._client.cluster
             replicas = min(3, len(cluster.brokers()))
@@ -189,7 +206,8 @@ class Cluster:
                 _, offset, metadata, code = answers[partition]
                 raise_for(code, topic)
                 if offset >= 0:
-                    found[partition] = Committed(offset, metadata or "")
+                    # librdkafka's tools store an empty string with its terminator.
+                    found[partition] = Committed(offset, (metadata or "").rstrip("\0"))
             return found
 
         wanted = list(partitions)

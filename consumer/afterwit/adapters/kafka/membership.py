@@ -57,7 +57,7 @@ class Membership:
     async def commit(self, partition: int, offset: int, metadata: str) -> None:
         """Commits outside a transaction, waiting out a rebalance."""
         owned = TopicPartition(self._topic, partition)
-        async with attempt(f"commit the offset of group {self._group}"):
+        async with attempt(f"commit the offset of group {self._group} on {self._topic}"):
             while True:
                 await self.settled.wait()
                 try:

@@ -12,7 +12,7 @@ from aiokafka.protocol.admin import CreateTopicsRequest, DescribeConfigsRequest,
 from aiokafka.protocol.group import HeartbeatRequest
 from aiokafka.protocol.transaction import AddOffsetsToTxnRequest
 
-from afterwit.adapters.kafka.access import UNSUPPORTED, denied_operations
+from afterwit.adapters.kafka.access import UNSUPPORTED
 from afterwit.adapters.kafka.cluster import Cluster
 from afterwit.adapters.kafka.deadlines import attempt, describe, raise_for
 
@@ -52,9 +52,6 @@ class Probes(Cluster):
             except UNSUPPORTED:
                 return {}
         return {entry[0]: entry[1] for entry in response.resources[0][-1] if entry[1] is not None}
-
-    async def denied_operations(self, topic: str) -> set[str]:
-        return await denied_operations(self._ask, topic)
 
     async def leaderless(self, topic: str) -> list[int]:
         async with attempt(f"look up topic {topic}"):

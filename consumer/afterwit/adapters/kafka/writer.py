@@ -16,7 +16,7 @@ Outgoing = tuple[bytes, bytes]
 
 _BATCH_BYTES: Final = 256 << 10
 # A dead process's transaction holds back read_committed readers until it is fenced, or this long.
-_TRANSACTION_TIMEOUT: Final = 2 * DEADLINE
+TRANSACTION_TIMEOUT: Final = 2 * DEADLINE
 
 
 class Writer:
@@ -28,7 +28,7 @@ class Writer:
             **options,
             enable_idempotence=True,
             transactional_id=transactional_id,
-            transaction_timeout_ms=int(_TRANSACTION_TIMEOUT * 1000),
+            transaction_timeout_ms=int(TRANSACTION_TIMEOUT * 1000),
             max_batch_size=min(_BATCH_BYTES, message_limit // 2),
             max_request_size=message_limit,
         )
@@ -89,6 +89,6 @@ class Writer:
             await self._producer.commit_transaction()
 
     async def send_offset(self, group: str, topic: str, partition: int, offset: int, metadata: str) -> None:
-        async with attempt(f"commit the offset of group {group}"):
+        async with attempt(f"commit the offset of group {group} on {topic}"):
             offsets = {TopicPartition(topic, partition): OffsetAndMetadata(offset, metadata)}
             await self._producer.send_offsets_to_transaction(offsets, group)

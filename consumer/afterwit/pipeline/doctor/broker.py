@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from afterwit.adapters.kafka.probes import Probes
 from afterwit.adapters.kafka.security import client_options
-from afterwit.adapters.kafka.writer import _TRANSACTION_TIMEOUT
+from afterwit.adapters.kafka.writer import TRANSACTION_TIMEOUT
 from afterwit.core.checkpoint import METADATA_LIMIT
 from afterwit.pipeline.doctor.findings import Finding, Findings, listed
 from afterwit.pipeline.doctor.topics import visible_partitions
@@ -58,7 +58,7 @@ def judge_broker_config(config: Mapping[str, str], settings: DoctorSettings) -> 
         )
     needed = {"offset.metadata.max.bytes": METADATA_LIMIT}
     if settings.delivery == "exactly-once":
-        needed["transaction.max.timeout.ms"] = int(_TRANSACTION_TIMEOUT * 1000)
+        needed["transaction.max.timeout.ms"] = int(TRANSACTION_TIMEOUT * 1000)
     for name, value in needed.items():
         if int(config.get(name, value)) < value:
             yield Finding(

@@ -72,7 +72,7 @@ async def _progress(
         positions[partition] = stored.offset
         if stored.metadata:
             try:
-                checkpoint = await ledger._open(partition, stored)
+                checkpoint = await ledger.read_checkpoint(partition, stored)
             except Stop as error:
                 errors.append(error)
             else:
