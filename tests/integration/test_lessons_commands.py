@@ -25,7 +25,7 @@ def ready(lessons, tmp_path):
     assert lessons("learn", write_reflections(tmp_path / "in.jsonl", recurring(**critique())))[0] == 0
 
 
-def test_traces_become_an_exported_lesson_with_no_model_and_no_broker(lessons, tmp_path):
+def test_traces_piped_in_become_an_exported_lesson_with_no_model_and_no_broker(lessons, tmp_path):
     events = [
         {"trace_id": f"turn-{number}", "agent": "support"} | event
         for number in range(3)
@@ -35,14 +35,20 @@ def test_traces_become_an_exported_lesson_with_no_model_and_no_broker(lessons, t
         )
     ]
     reflections = afterwit("reflect", "-", "--json", stdin="\n".join(map(json.dumps, events))).stdout
-    assert (
-        afterwit("lessons", "learn", "-", "--db", tmp_path / "lessons.db", stdin=reflections).returncode == 0
-    )
+    assert afterwit("lessons", "learn", "--db", tmp_path / "lessons.db", stdin=reflections).returncode == 0
     [lesson] = map(json.loads, lessons("list", "--json")[1].splitlines())
     assert {"status": "ready", "seen": 3, "scope": "agent", "effect": "unknown"}.items() <= lesson.items()
     assert "get_order" not in lessons("export", "--agent", "support")[1]
     assert lessons("approve", lesson["lesson_id"])[0] == 0
     assert lesson["text"] in lessons("export", "--agent", "support")[1]
+
+
+def test_a_named_broker_wins_over_piped_input_unless_a_dash_is_given(tmp_path):
+    piped = write_reflections(tmp_path / "in.jsonl", recurring()).read_text()
+    broker = f"127.0.0.1:{free_port()}"
+    learn = "lessons", "learn", "--db", tmp_path / "lessons.db", "--connect-timeout", 0.2, "--brokers", broker
+    assert f"cannot reach a Kafka broker at {broker}" in afterwit(*learn, stdin=piped).stderr
+    assert "3 counted" in afterwit(*learn, "-", stdin=piped).stderr
 
 
 def test_an_outage_leaves_nothing_ready_whatever_the_agent_then_does(lessons, tmp_path):

@@ -1,6 +1,8 @@
 """`afterwit lessons learn`."""
 
 import asyncio
+import os
+import stat
 import sys
 from collections import Counter
 from collections.abc import Iterator
@@ -35,7 +37,9 @@ class Options(LogSettings, KafkaSettings, Policy, StoreSettings):
     """Count reflections into lessons, from files or else from Kafka."""
 
     files: Annotated[tuple[str, ...], Positional("FILE")] = Field(
-        (), description="Reflections, as `reflect --json` prints them; - is standard input."
+        (),
+        description="Reflections, as `reflect --json` prints them; - is standard input. "
+        "With no FILE and no setting for Kafka, input that is piped in is read.",
     )
     output: TopicName = Field("reflections", description="The topic of reflections, as given to `run`.")
     drain: bool = Field(False, description="Exit once all that the topic holds now is learned.")
@@ -53,9 +57,10 @@ class Options(LogSettings, KafkaSettings, Policy, StoreSettings):
 
 def run(options: Options) -> int:
     configure_logs(options)
+    files = options.files or (("-",) if _reads_a_pipe(options) else ())
     with Store(options.db) as store:
         store.set_policy(options)
-        turns = _learn_files(store, options.files) if options.files else asyncio.run(_follow(store, options))
+        turns = _learn_files(store, files) if files else asyncio.run(_follow(store, options))
         if 0 < turns.total() == turns["unreadable"] + turns["ignored"]:
             raise Stop("no reflection could be read")
         shelves = shelve(list_lessons(store))
@@ -67,6 +72,17 @@ def run(options: Options) -> int:
         file=sys.stderr,
     )
     return 2 if turns["unreadable"] else 0
+
+
+def _reads_a_pipe(options: Options) -> bool:
+    """A service often has a pipe for its input too, so any setting for Kafka wins."""
+    if options.model_fields_set & {*KafkaSettings.model_fields, "output", "drain", "reread", "metrics_port"}:
+        return False
+    try:
+        mode = os.fstat(0).st_mode
+    except OSError:
+        return False
+    return stat.S_ISFIFO(mode) or stat.S_ISREG(mode)
 
 
 def _learn_files(store: Store, files: tuple[str, ...]) -> Counter[str]:
