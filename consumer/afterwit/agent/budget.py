@@ -54,12 +54,14 @@ class Meter:
     def __init__(self, budget: Budget, outer: "Meter | None") -> None:
         self.usage = Usage()
         self._budget = budget
+        self._paid_tries = 0
+        self._cost_before_try = 0.0
         self._chain: list[Meter] = [self, *(outer._chain if outer else ())]
         self._lock: threading.RLock = outer._lock if outer else threading.RLock()
 
     def reached(self, *, drafting: bool) -> Ceiling | None:
         """The ceiling that forbids the next call, if any."""
-        if drafting and self.usage.tries >= self._allowed_tries():
+        if drafting and self._out_of_tries():
             return "tries"
         for meter in self._chain:
             budget, usage = meter._budget, meter.usage
@@ -74,7 +76,10 @@ class Meter:
         with self._lock:
             if ceiling := self.reached(drafting=drafting):
                 return ceiling
-            self.usage = replace(self.usage, tries=self.usage.tries + drafting)
+            if drafting:
+                self._paid_tries += self._try_was_paid()
+                self._cost_before_try = self.usage.cost_usd
+                self.usage = replace(self.usage, tries=self.usage.tries + 1)
             for meter in self._chain:
                 meter.usage = replace(meter.usage, hops=meter.usage.hops + 1)
         return None
@@ -92,13 +97,14 @@ class Meter:
                     unpriced=meter.usage.unpriced + (not priced),
                 )
 
-    def _allowed_tries(self) -> float:
-        budget = self._budget
+    def _out_of_tries(self) -> bool:
+        budget, tries = self._budget, self.usage.tries
         if budget.tries is not None:
-            return budget.tries
-        if budget.hops is None and self.usage.cost_usd <= (budget.spend_usd or 0) * _FREE_SHARE:
-            return MAX_FREE_TRIES
-        return math.inf if budget.hops else 1 / _FREE_SHARE
+            return tries >= budget.tries
+        return budget.hops is None and tries - self._paid_tries - self._try_was_paid() >= MAX_FREE_TRIES
+
+    def _try_was_paid(self) -> bool:
+        return self.usage.cost_usd - self._cost_before_try > (self._budget.spend_usd or 0) * _FREE_SHARE
 
 
 current_meter: ContextVar[Meter | None] = ContextVar("afterwit_meter", default=None)

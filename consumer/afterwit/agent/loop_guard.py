@@ -2,15 +2,12 @@
 
 import threading
 import uuid
-from typing import TYPE_CHECKING, Final
+from typing import Final
 from weakref import WeakKeyDictionary
 
 from afterwit.agent.snapshot import snapshot
 from afterwit.agent.turns import OnEvent, announce, current_turn
 from afterwit.contracts.events import LOOP_ESCAPED
-
-if TYPE_CHECKING:
-    pass
 
 # Far more than an event holds: a change deep in a large result is still a change.
 _COMPARED: Final = 5_000_000

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Final, Generic, TypeVar
 
 from afterwit.agent.blocking import finish, run_sync
-from afterwit.agent.budget import Budget, Ceiling, Meter, current_meter
+from afterwit.agent.budget import MAX_FREE_TRIES, Budget, Ceiling, Meter, current_meter
 from afterwit.agent.results import Attempt, Result, StoppedBy, Verdict
 from afterwit.agent.snapshot import describe_error
 from afterwit.agent.turns import OnEvent, announce, critic_at_work, current_turn
@@ -79,7 +79,8 @@ class _Loop(Generic[T]):
     on_event: OnEvent | None
     blocking: bool = False
     history: list[Attempt[T]] = field(default_factory=list)
-    drafted: list[int] = field(default_factory=list)  # Places in the history: a draft may be None.
+    # By place in the history, for each try that made a draft (which may be None).
+    checks_passed: dict[int, int] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.checks = list(self.check) if isinstance(self.check, Sequence) else [self.check]
@@ -126,7 +127,7 @@ class _Loop(Generic[T]):
         except Exception as error:
             self.history.append(Attempt(error=error))
             return False
-        self.drafted.append(len(self.history))
+        self.checks_passed[len(self.history)] = 0
         self.history.append(Attempt(output=output))
         return True
 
@@ -138,6 +139,7 @@ class _Loop(Generic[T]):
             verdicts.append((verdict, getattr(check, "__name__", type(check).__name__)))
             if not (passed := verdict.judged and verdict.score >= self.threshold):
                 break
+            self.checks_passed[len(self.history) - 1] += 1
         verdict, name = min(verdicts, key=lambda pair: pair[0].score) if passed else verdicts[-1]
         self._note(verdict=verdict, check=name)
         score = self.history[-1].score
@@ -174,7 +176,7 @@ class _Loop(Generic[T]):
         return f"Diagnosis:\n{diagnosis}\n\nThe check's output:\n{verdict.feedback}"
 
     async def _conclude(self, stopped_by: StoppedBy) -> Result[T]:
-        best = max((self.history[place] for place in self.drafted), key=_rank, default=Attempt[T]())
+        best = self._best()
         warning = None if stopped_by == "passed" else self._warning(stopped_by, best.score)
         result = Result(
             output=best.output,
@@ -200,6 +202,11 @@ class _Loop(Generic[T]):
             return result
         return escalated
 
+    def _best(self) -> Attempt[T]:
+        """Checks that score 0 or 1 make ties common: the draft that got past more of them wins."""
+        drafts = [(self.history[place], passed) for place, passed in self.checks_passed.items()]
+        return max(drafts, key=lambda pair: (_rank(pair[0]), pair[1]))[0] if drafts else Attempt()
+
     def _warning(self, stopped_by: StoppedBy, best: float | None) -> str:
         usage = self.meter.usage
         parts = [f"refine stopped without a pass ({stopped_by}) after try {usage.tries}."]
@@ -213,7 +220,9 @@ class _Loop(Generic[T]):
         else:
             parts.append(f"The best score was {best:g}, against a threshold of {self.threshold:g}.")
         if stopped_by == "tries" and self.budget.tries is None:
-            parts.append("The only ceiling is on spend, and the tries reported next to no cost.")
+            parts.append(
+                f"The only ceiling is on spend, and {MAX_FREE_TRIES} tries reported next to no cost."
+            )
         if errors := [attempt.error for attempt in self.history if attempt.error is not None]:
             parts.append(f"The last error was {describe_error(errors[-1])[:300]!r}.")
         return " ".join(parts)

@@ -75,6 +75,20 @@ async def test_a_spend_ceiling_that_nothing_reaches_still_ends(cost):
     assert "next to no cost" in result.warning
 
 
+@pytest.mark.parametrize(("paid", "stopped_by", "tries"), [(1, "tries", 26), (99, "spend", 64)])
+def test_tries_that_cost_nothing_end_the_loop_also_after_some_that_did(paid, stopped_by, tries):
+    numbers = itertools.count(1)
+
+    def draft(_):
+        if (number := next(numbers)) > 200:
+            pytest.fail("the loop ran on")
+        charge(1 / 64 if number <= paid else None)
+        raise ConnectionError(f"request {number} failed")
+
+    result = refine_sync(draft, Verdict, budget=Budget(spend_usd=1))
+    assert (result.stopped_by, result.usage.tries) == (stopped_by, tries)
+
+
 @pytest.mark.parametrize(
     ("verdicts", "stopped_by", "drafts"),
     [
@@ -139,6 +153,12 @@ def test_checks_run_in_order_until_one_fails():
 
     result = refine_sync(lambda _: next(numbers), [Verdict, critic], budget=Budget(tries=3))
     assert (costly, result.score, result.usage.hops, result.history[-1].check) == ([1], 0.9, 5, "critic")
+
+
+def test_of_equal_scores_the_draft_that_passed_more_checks_is_the_best():
+    drafts = iter(["not JSON", "{}", "nor this"])
+    checks = [lambda draft: Verdict(draft == "{}", "no JSON"), lambda _: Verdict(0, "a test failed")]
+    assert refine_sync(lambda _: next(drafts), checks, budget=Budget(tries=3)).output == "{}"
 
 
 async def test_the_next_draft_gets_the_diagnosis_and_the_output_and_the_last_gets_none():
