@@ -8,7 +8,7 @@ from afterwit.contracts.events import DEFAULT_AGENT
 from afterwit.contracts.reflection import Category, Failure, Reflection, Signal
 from afterwit.core.advice import FOR_SIGNALS
 from afterwit.core.mining.categories import TRANSIENT, category_of
-from afterwit.core.mining.signatures import signature_of
+from afterwit.core.mining.signatures import pattern_of, signature_of
 from afterwit.lessons.store import storable
 
 # Keeps lessons ranked by their count where reflections carry no priority.
@@ -92,7 +92,7 @@ def findings_of(reflection: Reflection) -> list[Finding]:
 
 def _signals(reflection: Reflection) -> Iterator[Signal]:
     """Those that a lesson could address, with one for each loop and post-mortem that has none."""
-    counted = [signal for signal in reflection.signals if signal.signature]
+    counted = [each for each in reflection.signals if each.signature and not _is_echo(each, reflection)]
     yield from counted
     for loop in reflection.loops:
         if not any(signal.name == "loop" and signal.tool == loop.tool for signal in counted):
@@ -100,6 +100,16 @@ def _signals(reflection: Reflection) -> Iterator[Signal]:
     postmortem = reflection.corrections and reflection.corrections.postmortem
     if postmortem and not (counted or reflection.loops or reflection.failure_path):
         yield Signal(name="postmortem", signature=signature_of("postmortem", postmortem.category))
+
+
+def _is_echo(signal: Signal, reflection: Reflection) -> bool:
+    """Whether the run only died of its last failed call, which is a finding already."""
+    last = reflection.failure_path[-1] if reflection.failure_path else None
+    if signal.name != "run_error" or last is None or last.recovery != "gave up":
+        return False
+    # The failure's own pattern will not do: it also masks the call's arguments.
+    cause = pattern_of(storable(last.error))
+    return not signal.pattern or (bool(cause) and cause in signal.pattern)
 
 
 def _judged_signature(reflection: Reflection, signals: list[Signal]) -> str | None:

@@ -34,6 +34,8 @@ def borne_out(seen: int, transient: int, days: int, min_turns: int) -> GateTest:
     needed_days = min(LASTING_DAYS, min_turns) if seen - transient < min_turns else 0
     if seen < min_turns:
         detail = f"Seen in {seen} of the {min_turns} turns needed."
+    elif needed_days and not days:
+        detail = "It may be a passing outage: its turns have no `timestamp` to show that it lasts."
     elif days < needed_days:
         detail = f"It may be a passing outage: seen on {days} of the {needed_days} days needed."
     else:

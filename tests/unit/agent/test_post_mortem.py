@@ -5,6 +5,7 @@ import json
 import pytest
 
 from afterwit.agent import postmortem, run_sync
+from afterwit.lessons.findings import findings_of
 from tests.support.processes import afterwit
 from tests.support.scripted_model import MODEL, critique, error
 
@@ -65,7 +66,7 @@ async def test_a_clean_turn_has_no_lesson(tracer, traced):
     assert traced("reflection.postmortem") == []
 
 
-def test_the_lesson_enters_the_lesson_loop_as_a_candidate(fail, model, tracer, trace_file, tmp_path):
+def test_the_lesson_enters_the_lesson_loop_as_one_candidate(fail, model, tracer, trace_file, tmp_path):
     model.script(critique(what="Narrow the query."))
     fail(model=MODEL, api_base=model.url)
     tracer.close()
@@ -73,5 +74,18 @@ def test_the_lesson_enters_the_lesson_loop_as_a_candidate(fail, model, tracer, t
     reflections.write_text(afterwit("reflect", trace_file, "--json").stdout)
     assert afterwit("lessons", "learn", reflections, "--db", db).returncode == 0
     listed = map(json.loads, afterwit("lessons", "list", "--json", "--db", db).stdout.splitlines())
-    [lesson] = [each for each in listed if "Narrow the query." in each["text"]]
+    [lesson] = listed
+    assert "Narrow the query." in lesson["text"]
     assert (lesson["agent"], lesson["status"], lesson["seen"]) == ("support", "candidate", 1)
+
+
+@pytest.mark.parametrize(
+    ("ending", "subjects"),
+    [("{}", {"refund"}), ("The tool raised {}", {"refund"}), ("Out of memory", {"refund", "run_error"})],
+)
+def test_a_run_that_dies_of_a_tools_exception_is_one_finding(tracer, mined, ending, subjects):
+    with tracer.turn("Refund it") as turn:
+        with tracer.call("refund", {"order": "blue-kettle"}) as call:
+            call.fail(error := "ValueError: invalid order blue-kettle")
+        turn.fail(ending.format(error))
+    assert {finding.subject for finding in findings_of(mined())} == subjects

@@ -259,3 +259,9 @@ def test_a_batch_that_fails_leaves_neither_counts_nor_offsets(store):
     with pytest.raises(KeyboardInterrupt):
         learn(store, interrupted(), {("reflections", 0): 6})
     assert (only(store).seen, store.positions("reflections")) == (1, {0: 1})
+
+
+def test_a_timeout_in_turns_with_no_time_says_why_it_is_not_ready(store):
+    learn(store, [reflection(number, failure(**TIMEOUT), **critique()) for number in range(3)])
+    assert failing_tests(only(store)) == ["borne_out"]
+    assert "no `timestamp`" in only(store).gate[-1].detail
