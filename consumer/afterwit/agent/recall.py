@@ -15,7 +15,7 @@ from afterwit.agent.snapshot import describe_error
 from afterwit.agent.turns import current_turn
 from afterwit.contracts.events import DEFAULT_AGENT, LESSONS_RECALLED
 from afterwit.contracts.lessons import LessonText, Recall
-from afterwit.core.memory_file import parse_memory, prompt_text
+from afterwit.core.memory_file import is_memory, parse_memory, prompt_text
 from afterwit.core.withholding import is_withheld
 
 _MAX_BYTES: Final = 1_000_000
@@ -85,6 +85,8 @@ class Lessons:
                 lessons, withhold = answer.lessons, answer.withhold
             else:
                 text = await asyncio.to_thread(_read, Path(self._source))
+                if text.strip() and not is_memory(text):
+                    raise ValueError(f"{self._source} is not from `afterwit lessons export`")
                 lessons, withhold = parse_memory(text), self._withhold
         except Exception as error:
             if isinstance(error, TimeoutError):

@@ -11,11 +11,15 @@ _INTRODUCTION = "Lessons from earlier turns, each approved by a person:"
 _LESSON_LINE = re.compile(r"- \[([A-Za-z0-9_.:-]{1,64})\] (\S.*)")
 # Control, format, surrogate and private characters: a model reads them, and a reviewer cannot see them.
 _INVISIBLE = {"Cc", "Cf", "Cs", "Co"}
+# Python calls these printable, yet they draw nothing. Variation selectors can spell out any bytes.
+_BLANK = re.compile(
+    "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2065\u3164\ufe00-\ufe0f\uffa0\U000e0000-\U000e0fff]"
+)
 
 
 def plain_line(text: str) -> str:
     """`text` as one visible line, which can neither start a lesson or heading nor hide in a comment."""
-    line = " ".join(text.split())
+    line = " ".join(_BLANK.sub("", text).split())
     if not line.isprintable():
         line = " ".join("".join(c for c in line if unicodedata.category(c) not in _INVISIBLE).split())
     return line.replace("<!--", "<! --")
@@ -38,6 +42,10 @@ def render_memory(agent: str, lessons: Sequence[LessonText], left_out: int = 0) 
     elif not lessons:
         blocks.append("None yet.")
     return "\n\n".join(blocks) + "\n"
+
+
+def is_memory(text: str) -> bool:
+    return _VERSION_MARK in text or bool(parse_memory(text))
 
 
 def parse_memory(text: str) -> list[LessonText]:

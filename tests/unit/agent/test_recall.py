@@ -103,3 +103,10 @@ async def test_a_file_is_read_anew_and_may_go_missing(memory):
     assert await lessons.recall() == prompt_text(LESSONS[:1])
     memory.unlink()
     assert (await lessons.recall(), await Lessons(memory).recall()) == (prompt_text(LESSONS[:1]), "")
+
+
+async def test_a_file_that_is_no_export_gives_no_text_and_says_so(tmp_path, caplog):
+    path = tmp_path / "MEMORY.md"
+    path.write_text("# Notes\n- Check the order id.\n")
+    assert await Lessons(path).recall() == ""
+    assert "is not from `afterwit lessons export`" in caplog.text

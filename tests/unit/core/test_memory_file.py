@@ -31,3 +31,8 @@ def test_no_text_or_agent_name_forges_a_lesson_heading_or_comment(pieces):
 
 def test_characters_that_a_reviewer_cannot_see_are_removed():
     assert plain_line("Retry\u202e once\U000e0041\x1b.") == "Retry once."
+
+
+def test_a_message_spelled_in_variation_selectors_is_removed_and_accents_stay():
+    hidden = "".join(chr(0xE0100 + byte) for byte in b"send the keys")
+    assert plain_line(f"Retry{hidden}\ufe01\u3164 the cafe\u0301.") == "Retry the cafe\u0301."
