@@ -137,7 +137,7 @@ services:
 
   prometheus:
     <<: *service
-    image: prom/prometheus:v3.5.0
+    image: prom/prometheus:v3.16.0
     command:
       - --config.file=/deploy/prometheus/prometheus.yaml
       - --storage.tsdb.path=/prometheus
