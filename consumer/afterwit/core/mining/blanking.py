@@ -9,10 +9,16 @@ from functools import lru_cache
 from typing import Final
 
 from afterwit.core.mining.codes import KEPT, with_codes_marked
+from afterwit.core.mining.naming import with_names_replaced
 
 BLANK: Final = "<*>"
 VALUE: Final = "0"
 
+# Types and statuses that would else pass for a quoted value or an id.
+_DISGUISED = re.compile(
+    r"""(?:<class )?['"`]([\w.]{1,80}(?:Error|Exception))['"`]>?|<(Response \[\d{3}\])>"""
+    r"|\bHTTP[_-]?(?=[45]\d\d\b)"
+)
 _VALUES: Final = (
     re.compile(r"\[redacted[^\]]{0,40}\]", re.IGNORECASE),
     re.compile(r"\b[a-zA-Z][\w+.-]{0,20}://[^\s'\"<>]*[^\s'\"<>.,:;)\]]"),
@@ -32,11 +38,9 @@ _VALUES: Final = (
 )
 # What goes before a value that has no shape of its own.
 _INTRODUCED = re.compile(
-    r"""( \b(?!(?:code|status|type|reason|error|err|errno|msg|message|desc|detail)=)\w++=(?!=)
+    r"""( \b(?!(?:code|status|type|kind|reason|error|err|errno|msg|message|desc|detail|error_\w+)=)\w++=(?!=)
         | (?:\b|_)(?:id|ID|Id|ref)
           (?::\ ?|\ (?!(?:is|was|not|must|does|has|cannot|already|format|field|type|\w+ed|\w+ing)\b))
-        | \b(?:for|to|from|by|on)\ (?:user|customer|tenant|host)\ (?=[\w-]+(?:$|[:,;.)]))
-        | \b(?i:user|customer|tenant|host)\ (?=[\w-]+\ (?:not\ found|does\ not\ exist|already\ exists))
         | \b(?:to|from|on|at|host|node|pod|server|reach)\ (?=[a-z]+-[a-z])
         | \bresolve\ host:?[ ]
         )[^\s,;:)\x00]+""",
@@ -52,12 +56,12 @@ _EXCEPTION = re.compile(
 )
 _VARIES = re.compile(
     r"[\d/\\@#=]|\w\.\w|^(?:[a-f]{4,}|[A-F]{4,})$|[_-][a-f]{5,}$|^[A-Z]{2,5}-[A-Z]+$|^[a-z]{2,8}_[a-z]*[A-Z]"
-    r"|^(?:req|cus|cust|ord|usr|txn|tx|acct|sess|msg|inv|org)[_-](?!id$)"
+    r"|^(?:req|cus|cust|ord|usr|txn|tx|acct|sess|msg|inv|org)[_-](?!id$)|^localhost$"
 )
 _NO_WORD = re.compile(r"[b-df-hj-np-tv-xz]{6}|q[^ul_]|^[^aeiouy]{6,}$")
 _CAMEL_CASE = re.compile(
     r"(?:(?:^|[A-Z])(?=[a-z]*[aeiouy])[a-z]{3,}+|Not?|Bad|Id|Of|To|In|Key|Old|Too|Out"
-    r"|S?QL|DB|API|URL|HTTPS?|JSON|SSL|TLS|OAuth)++"
+    r"|S?QL|OOM|DNS|IAM|JWT|SSH|TCP|XML|DB|API|URL|HTTPS?|JSON|SSL|TLS|OAuth)++"
 )
 _CONSTANTS: Final = frozenset(
     {*errno.errorcode.values(), "ENOTFOUND", "ERROR", "FATAL", "FAILED", "WARNING", "TIMEOUT", "DENIED"}
@@ -75,9 +79,11 @@ _BLANKS = re.compile(r"-?<\*>(?:(?:[ ,:;=+-]{0,3}|,? and )<\*>)*")
 
 @lru_cache(maxsize=2048)
 def blanked(line: str) -> str:
+    line = _DISGUISED.sub(lambda match: match[1] or match[2] or "HTTP ", line)
     for value in _VALUES:
         line = value.sub(VALUE, line)
     line = _INTRODUCED.sub(lambda match: match[1] + VALUE, with_codes_marked(line))
+    line = with_names_replaced(line, VALUE)
     shouted = line.isupper()
 
     def blank(token: re.Match[str]) -> str:
@@ -86,8 +92,9 @@ def blanked(line: str) -> str:
             return token[0]
         return _word(token[0], capitals_are_words=shouted or start == 0)
 
-    words = _TOKEN.sub(blank, line).replace(KEPT, "")
-    return _BLANKS.sub(BLANK, _UNIT.sub(BLANK, words)).strip(" .:;,")
+    words = _BLANKS.sub(BLANK, _UNIT.sub(BLANK, _TOKEN.sub(blank, line).replace(KEPT, "")))
+    # A list of one item is a value, as a longer list is.
+    return _BLANKS.sub(BLANK, words.replace(f"[{BLANK}]", BLANK)).strip(" .:;,")
 
 
 @lru_cache(maxsize=8192)

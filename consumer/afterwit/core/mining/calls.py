@@ -22,7 +22,7 @@ from afterwit.contracts.events import (
 from afterwit.contracts.reflection import Cut, Outcome
 from afterwit.core.events import Event
 from afterwit.core.mining.results import NO_MESSAGE, FailureRules
-from afterwit.core.mining.tools import LONGEST_NAME, Purpose, purpose_of, purpose_of_transfer
+from afterwit.core.mining.tools import LONGEST_NAME, Purpose, purpose_of, purpose_of_transfer, tidied
 from afterwit.core.mining.values import as_text
 
 UNNAMED: Final = "unknown"
@@ -88,12 +88,12 @@ class _Waiting:
 
     def add(self, call: Call) -> None:
         self.count += 1
-        call_id, tool = call.request.call_id or None, call.request.tool or None
+        call_id, tool = call.request.call_id or None, tidied(call.request.tool)
         for key in (("both", call_id, tool), ("id", call_id), ("tool", tool), ("any",)):
             self._queues.setdefault(key, deque()).append(call)
 
     def take(self, event: Event) -> Call | None:
-        call_id, tool = event.call_id or None, event.tool or None
+        call_id, tool = event.call_id or None, tidied(event.tool)
         keys: list[tuple[str | None, ...]]
         if call_id:
             keys = [("both", call_id, tool), ("id", call_id), ("both", None, tool) if tool else ("id", None)]
@@ -174,7 +174,7 @@ def read_activity(events: list[Event], rules: FailureRules) -> Activity:
             activity.reply, activity.reply_index = event, index
         elif operation == CHECK_FAILED:
             error = as_text(event.error) or event.reason or event.text or NO_MESSAGE
-            name = event.check or event.tool or "check"
+            name = tidied(event.check) or tidied(event.tool) or "check"
             failed.append(Call(name, Purpose.OTHER, index, event, None, index, None, error))
         elif operation == EVENTS_CUT:
             gap = _add_gap(activity, event, index)
@@ -190,7 +190,7 @@ def read_activity(events: list[Event], rules: FailureRules) -> Activity:
 
 
 def _call(event: Event, index: int) -> Call:
-    tool = event.tool or UNNAMED
+    tool = tidied(event.tool) or UNNAMED
     purpose = purpose_of(tool[:LONGEST_NAME])
     if purpose is _TRANSFER:
         purpose = purpose_of_transfer(event.arguments)
@@ -207,7 +207,7 @@ def _reports_block(event: Event, blocked: Call, rules: FailureRules) -> bool:
     return (
         event.operation != GATE_BLOCKED
         and event.call_id == blocked.request.call_id
-        and event.tool in (None, blocked.tool)
+        and tidied(event.tool) in (None, blocked.tool)
         and rules.error_of(event, blocked.tool) is not None
     )
 

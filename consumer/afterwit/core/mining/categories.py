@@ -49,7 +49,8 @@ _BY_WORDS: Final[tuple[tuple[Category, str], ...]] = (
     (
         "not_found",
         r"not found|no such|(?:not|n't) exist|enoent|(?:not|n't|unable to) (?:find|locate|resolve)|no module"
-        r"|\bno \w+ found|unknown (?:ref|id|user|key|element)",
+        r"|\bno \w+ (?:found|named)|not be (?:found|located)"
+        r"|unknown (?:ref|id|user|key|element|column|table)",
     ),
     (
         "bad_arguments",

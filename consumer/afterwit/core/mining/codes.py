@@ -16,20 +16,22 @@ _MAY_BE_STATUS = re.compile(
     r"(?![\w/%]|[.:,-]\d| ?(?:ms|milli|sec|min|bytes|[kKMG]i?B|tokens|rows|items|records|char|results)\w*\b)"
 )
 _JOINED = r"(?: with| was| is)?(?: an?)?[ :=(\[-]{0,3}$"
-_NAMES_STATUS = re.compile(rf"\b(?:https?(?:/[\d.]+)?(?: ?error)?|status(?:_?code)?|code){_JOINED}")
+_NAMES_STATUS = re.compile(
+    rf"(?:\bhttps?(?:/[\d.]+)?(?: ?error)?|(?:\b|_)status(?:_?code)?|\bcode|indicate success){_JOINED}"
+)
 _SUGGESTS_STATUS = re.compile(
     r"(?:\b(?:\w*error|\w*exception|failed|returned|returns|respon\w+|replied|answered|rejected|said|gave"
     r"|upstream|api|service|server|backend|gateway|proxy|endpoint"
     rf"|(?:get|post|put|patch|delete|url:?) [0/]\S*)|[-=]>){_JOINED}"
 )
 _COUNTS = re.compile(r"(?:many|limit|size|length|count|max\w*|large|long|line|row)\b[^,;]{0,12}$")
-_RECEIVED = re.compile(r"\b(?:got|received)(?: an?)?:? $")
+_RECEIVED = re.compile(r"\b(?:got|received|unexpected|ended with|failed,)(?: an?)?:? $")
 _AFTER_STATUS = re.compile(r" (?:client error|server error|error|response|status)\b")
 _OTHER_CODE = re.compile(
     r"(?i:\b(?:(?:error|exit|return|status|with)[ _]?(?:code|status)|errno|sqlstate|signal"
     r"|mcp error)[ :=\[]{1,3}|(?<![a-z] )\bcode[:=] ?)(?=(?:-?\d{1,5}|[A-Z][A-Z_]{2,40}|[A-Z]{1,4}-?\d{2,5}"
     r"|\d\d[A-Z\d]{3})(?![\w-]))|\b(?=ORA-\d{5}|(?:TS|CS)\d{4}:)|(?i:^error[ \[])(?=[A-Z]?\d{1,5}(?:[\]:]"
-    r"| \())"
+    r"| \())|(?i:\bsmtp(?: error)?:? )(?=[45]\d\d\b)|^\[?(?=(?:E|ERR-?)\d{2,5}[\]:])"
 )
 
 
@@ -51,9 +53,9 @@ def _is_status(number: re.Match[str]) -> bool:
     if _SUGGESTS_STATUS.search(before):
         return True
     if _RECEIVED.search(before):
-        return "expected" not in before or "expected 200" in before
+        return not re.search(r"\bexpected", before) or "expected 200" in before
     if not before:
-        return not after[:2].strip().isalpha() or after.startswith(" from ")
+        return not after[:2].strip().isalpha() or after.startswith((" from ", " on ", " when ", " while "))
     bracketed = before[-1:] + after[:1] in ("()", "[]")
     return bracketed and not _COUNTS.search(before)
 

@@ -14,6 +14,7 @@ from afterwit.core.mining.notes import corrections_of, lessons_of
 from afterwit.core.mining.recovery import Setback, setbacks_of
 from afterwit.core.mining.results import FailureRules
 from afterwit.core.mining.signals import Signals
+from afterwit.core.mining.tools import tidied
 from afterwit.core.mining.wording import Names
 from afterwit.core.priority import HIGH_PRIORITY, priority_of
 from afterwit.core.redaction import Redactor
@@ -32,7 +33,7 @@ class Miner:
 
     def is_failure(self, event: Event) -> bool:
         if event.operation in CALL_ENDS:
-            return self._rules.error_of(event, event.tool or UNNAMED) is not None
+            return self._rules.error_of(event, tidied(event.tool) or UNNAMED) is not None
         return event.operation == CHECK_FAILED
 
     def mine(self, turn: Turn) -> Reflection:

@@ -29,13 +29,15 @@ _SUBJECT = (
 )
 # Matched against the lower-cased head of a result.
 _OPENS_WITH_ERROR = re.compile(
-    rf"""error(?:\s*[:!]{_NOTHING} | \.?\s*$ | \s-\s | \n | \s?[\[(](?!s\))
+    rf"""error(?:\s*[:!]{_NOTHING} | \.?\s*$ | \.\s | \s-\s | \n | \s?[\[(](?!s\))
             | \ (?:code:?\ )?-?\d+\s*(?:$|[-:(,.]|{_REASONS})
-            | \ (?!{_TOPICS})[a-z]+ing\b | \ (?:while|when|during|from|occurred|in\ (?:tool|call|function))\b)
+            | \ (?!{_TOPICS})[a-z]+ing\b | \ (?:while|when|during|from|occurred|in\ (?:tool|call|function))\b
+            | \ in\ [\w.]+(?:\(.*\)\ ?:|:\ ))
+      | err:{_NOTHING} | \[error\]:
       | exception(?::{_NOTHING}|\ in\ thread|\ occurred|\ raised|\ while)
       | traceback\ \(most\ recent | fatal(?:\ error)?: | panic: | npm\ err(?:or|!)
       | fail(?:ed\ to\ |ed:(?!\s*\d+\s*(?:$|[,\n])){_NOTHING}|ure:{_NOTHING}|ed\ with\ )
-      | an?\ (?:\w+\ )?(?:error|exception)\ (?:has\ )?(?:occurred|was\ raised)
+      | (?:(?:sorry|oops)[,.!]\ )?an?\ (?:\w+\ )?(?:error|exception)\ (?:has\ )?(?:occurred|was\ raised)
       | <(?:tool_use_error|tool_error|error)> | <returncode>(?!0|1</returncode>\s*<output>\s*</)
       | http(?:/[\d.]+|\ error|\ status)?:?\ [45]\d\d\b(?!\ (?:means|is|errors|explained))
       | [45]\d\d[ :-]+(?:{_REASONS}|client\ error|server\ error)(?!\ (?:means|is|errors|explained))
@@ -53,7 +55,9 @@ _IS_ERROR_LINE = re.compile(
       | (?:permission|access)\ denied | rate\ limit(?:ed|\ exceeded|\ reached) | quota\ exceeded
       | (?:unauthori[sz]ed|forbidden|too\ many\ requests|service\ unavailable|bad\ gateway|bad\ request)
             (?:$|[:.!])
-      | invalid\ (?:api\ key|token|credentials|arguments?|parameters?|input|request|json)\b
+      | invalid\ (?:api\ key|token|credentials|arguments?|parameters?|input|request|json|(?:\w+[ _])?id)\b
+      | there\ was\ (?:an\ error|a\ problem)\b | tool\ \S+\ (?:not\ found|does\ not\ exist)
+      | [a-z]+\ failed:\ (?!\d+\s*(?:$|,)){_NOTHING} | errors:\ (?=[a-z]){_NOTHING} | socket\.\w+:\s
       | missing\ required\ | no\ such\ (?:file|tool|table)
       | (?:the\ )?(?:(?:{_SUBJECT})\ ){{1,3}}(?:error\.?$|failed\b|timed\ out|refused|reset\ by)
       | [\w-]+:\ .*:\ (?:no\ such\ file\ or\ directory|permission\ denied|command\ not\ found)$
@@ -63,6 +67,7 @@ _IS_ERROR_LINE = re.compile(
 )
 _OPENS_WITH_EXCEPTION = re.compile(
     r"[\w.]++(?:(?<=\wError)|(?<=\wException)|(?<=[a-z]Timeout))(?::|\(|\s*$| - )"
+    r"|(?:\w++\.)+?(?:errors|exceptions)\.[A-Z]\w++: "
 )
 _DECORATION = " \t\r\n#*\ufeff\u274c\u2717\u2718\u26a0\ufe0f"
 
@@ -97,8 +102,12 @@ def error_in(result: Any, depth: int = 0) -> str | None:
         return _error_in_text(result, depth)
     if type(result) is dict:
         return None if _TELLING_FIELDS.isdisjoint(result) else _error_in_fields(result, depth)
-    if type(result) is list and result and _is_text_block(result[0]):
-        return error_in(result[0]["text"], depth + 1)
+    if type(result) is list and result:
+        first = result[0]
+        if _is_text_block(first):
+            return error_in(first["text"], depth + 1)
+        if len(result) == 1 and type(first) is dict and first.keys() == {"error"}:
+            return error_in(first, depth + 1)  # A tool that must return a list.
     return None
 
 
@@ -207,6 +216,8 @@ def _is_refusal(result: dict[str, Any]) -> bool:
     errors = result.get("errors")
     if type(errors) is not list or not errors or result.get("data") or result.get("ok"):
         return False
+    if type(errors[0]) is str:
+        return len(result) == 1
     return type(errors[0]) is dict and "line" not in errors[0]
 
 

@@ -122,6 +122,12 @@ def test_forty_kinds_with_varying_details_give_forty_signatures():
         "got {} from billing",
         "{} Client Error for url: https://a.example",
         "status_code={}",
+        "upstream_status={}",
+        "<Response [{}]>",
+        "HTTP_{}",
+        "Unexpected {} from billing",
+        "{} while fetching the page",
+        "Response status code does not indicate success: {}",
         '{{"status": {}}}',
         "{{'error': {{'code': {}, 'message': 'no'}}}}",
     ],
@@ -157,6 +163,44 @@ def test_the_pattern_keeps_the_message(error, pattern):
 )
 def test_a_count_or_an_id_in_the_range_of_statuses_is_a_value(template):
     assert len({failure(template.format(number)).signature for number in range(395, 535)}) == 1
+
+
+@pytest.mark.parametrize(
+    ("template", "names"),
+    [
+        ("Customer {} has no subscription", ["Alice Smith", "Sean O'Neil", "María García", "j_doe", "17"]),
+        ("Bucket {} does not exist", ["orders", "acme-logs", "b7"]),
+        ("pod 7 in namespace {} was OOMKilled", ["payments", "default"]),
+        ("lock held by {} since 10:00", ["alice", "bob"]),
+        ("City not found: {}", ["Paris", "New York", "tokyo"]),
+        ("no flights from {}", ["JFK to LHR", "SFO to NRT"]),
+        ("getaddrinfo ENOTFOUND {}", ["localhost", "db.example.com"]),
+        ("bad ids: {}", ["[1]", "[1, 2]"]),
+    ],
+)
+def test_a_name_that_looks_like_a_word_is_a_value(template, names):
+    assert len({failure(template.format(name)).signature for name in names}) == 1
+
+
+@pytest.mark.parametrize(
+    ("template", "one", "other"),
+    [
+        ("user {} is invalid", "name", "email"),
+        ("timed out waiting for database {}", "connection", "query"),
+        ("<class '{}'>: no", "KeyError", "ValueError"),
+        ("failed with error_type={}", "Timeout", "Refused"),
+        ("[{}] failed", "E42", "E43"),
+        ("SMTP {} refused", "550", "451"),
+    ],
+)
+def test_what_tells_two_kinds_apart_stays(template, one, other):
+    assert failure(template.format(one)).signature != failure(template.format(other)).signature
+
+
+@pytest.mark.parametrize("spelling", [" café", "café\n", "cafe\u0301", "caf\u200bé"])
+def test_a_tool_is_the_same_however_its_name_is_spelled(spelling):
+    first, second = mine(failed(spelling, "boom"), failed("café", "boom")).failure_path
+    assert (first.tool, first.signature, first.recovery) == ("café", second.signature, "retry")
 
 
 def test_an_argument_that_the_error_echoes_is_a_value():
