@@ -17,6 +17,7 @@ from afterwit.core.turn import Turn
 GAP = "…"
 QUOTED_RUN = 5
 SHORT_VALUE = 80
+MOST_BYTES = 100_000
 
 _WORD = re.compile(r"\d{1,3}(?:,\d{3})++\b|[^\W_]+")
 # Words joined as in an id, a path, a date or an address.
@@ -25,6 +26,7 @@ _QUOTE = re.compile(r"""(?<!\w)(?:"[^"]{1,300}"|'[^']{1,300}'|`[^`]{1,300}`|“[
 _NAME = re.compile(r"(?<![.!?] )\b[A-Z][a-z]+\b")
 _GAPS = re.compile(rf"{GAP}(?:[\s,]*+{GAP})+")
 _UNSPACED_SCRIPT = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
+_ESCAPE = re.compile(r"(?<!\\)\\++(?:u([0-9a-fA-F]{4})|[nrt])")
 _NAMING_FIELDS = frozenset({"operation", "event", "tool", "tool_name", "check", "agent", "by", "kind"})
 
 
@@ -33,10 +35,18 @@ def words_of(text: str) -> list[str]:
 
 
 class Particulars:
-    def __init__(self, turn: Turn, reflection: Reflection) -> None:
+    """Of a large turn, only `MOST_BYTES` are read, and the prompt: the model knows no more than that."""
+
+    def __init__(self, turn: Turn, reflection: Reflection, prompt: str) -> None:
         names = [reflection.agent]
         values = [turn.ref.trace_id, reflection.reflection_id]
+        room = MOST_BYTES
         for event in turn.events:
+            room -= len(event.record)
+            if room < 0:
+                names += [failure.tool for failure in reflection.failure_path]
+                values.append(_unescaped(prompt))
+                break
             for field, value in event.fields().items():
                 if field in _NAMING_FIELDS:
                     names.append(str(value))
@@ -104,7 +114,12 @@ class Particulars:
             # A number may be written with another unit or prefix than in the turn. One digit tells nothing.
             is_held = not self._words.isdisjoint((word, digits)) or (len(digits) > 3 and digits in self._text)
             return is_held and len(word) > 1
-        return word in self._words and not is_common(word)
+        return not self._words.isdisjoint((word, word + "s", word.removesuffix("s"))) and not is_common(word)
+
+
+def _unescaped(text: str) -> str:
+    """JSON's escapes, however often repeated, would hide where a word starts."""
+    return _ESCAPE.sub(lambda escape: chr(int(escape[1], 16)) if escape[1] else " ", text)
 
 
 def _spaced(words: list[str]) -> str:

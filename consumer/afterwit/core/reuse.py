@@ -16,13 +16,13 @@ _STEP = re.compile(
     r"(?! ?(?:times|more|m?s|seconds?|minutes?)\b)(?:(?:, and |, | and | to | through |[-\u2013])\d++)*+",
     re.IGNORECASE,
 )
-_SENTENCE_END = re.compile(r"(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.)\s+|(?<=。)")
+_SENTENCE_END = re.compile(r"(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.)(?<!\b[MD][rs]\.)(?<!\bMrs\.)\s+|(?<=。)")
 _NEGATIONS = frozenset({"not", "no", "never", "t", "cannot", "without", "unless", "avoid", "stop", "only"})
 
 
-def generalise(critique: Critique, turn: Turn, reflection: Reflection) -> Critique:
+def generalise(critique: Critique, turn: Turn, reflection: Reflection, prompt: str) -> Critique:
     """Drops the sentences that tell of this turn, and blanks its particulars in the advice."""
-    particulars = Particulars(turn, reflection)
+    particulars = Particulars(turn, reflection, prompt)
     change = critique.proposed_change
     return Critique(
         rationale=_without(particulars, critique.rationale),

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable
+from typing import NamedTuple
 
 from afterwit.adapters.model import Model, ModelError
 from afterwit.contracts.critique import Critique
@@ -36,6 +37,13 @@ class NoCritique(Exception):
         super().__init__(reason)
         self.reason: Reason = reason
         self.would_recur = would_recur
+
+
+class Answer(NamedTuple):
+    """`shown` is all that the model saw of the turn."""
+
+    critique: Critique
+    shown: str
 
 
 class Critic:
@@ -72,7 +80,7 @@ class Critic:
             self._routes.append(Route(model, settings, budget, metrics, clock))
         metrics.model_breaker_open.set_function(lambda: self._routes[0].breaker.is_open)
 
-    async def critique(self, turn: Turn, reflection: Reflection, optional: bool) -> Critique:
+    async def critique(self, turn: Turn, reflection: Reflection, optional: bool) -> Answer:
         """Sets `reflection.usage` if any request is made. Raises `NoCritique`."""
         usage = Usage(model=self._routes[0].model.name, prompt_version=self.prompt_version)
         try:
@@ -107,7 +115,7 @@ class Critic:
     async def aclose(self) -> None:
         await self._routes[0].model.aclose()
 
-    async def _from_any_model(self, turn: Turn, reflection: Reflection, usage: Usage) -> Critique:
+    async def _from_any_model(self, turn: Turn, reflection: Reflection, usage: Usage) -> Answer:
         if ceiling := self._budget.in_the_way(1, 0.0, self._clock()):
             raise OverBudget(ceiling)  # Known without the work of writing a prompt.
         would_recur = True
@@ -126,14 +134,15 @@ class Critic:
 
     async def _from_model(
         self, route: Route, turn: Turn, reflection: Reflection, usage: Usage, deadline: float
-    ) -> Critique:
+    ) -> Answer:
         messages, reply = await self._first_reply(route, turn, reflection, usage, deadline)
+        shown = messages[-1]["content"]
         try:
-            return self._read(reply, turn, reflection)
+            return Answer(self._read(reply, turn, reflection), shown)
         except InvalidReply as problem:
             messages = self._prompt.repair(messages, reply, problem.problem)
         try:
-            return self._read(await route.ask(messages, usage, deadline), turn, reflection)
+            return Answer(self._read(await route.ask(messages, usage, deadline), turn, reflection), shown)
         except (InvalidReply, ModelError) as problem:
             if isinstance(problem, ModelError) and problem.trouble != "too_long":
                 raise

@@ -20,7 +20,7 @@ from afterwit.core.reuse import apply_to, generalise
 from afterwit.core.rules import propose
 from afterwit.core.triage import Sighting, Triage, is_failing
 from afterwit.core.turn import Turn
-from afterwit.pipeline.critic import Critic, NoCritique
+from afterwit.pipeline.critic import Answer, Critic, NoCritique
 from afterwit.pipeline.metrics import Metrics
 from afterwit.pipeline.sparing_log import SparingLog
 from afterwit.settings.critique import CritiqueSettings
@@ -141,7 +141,8 @@ class Judge:
         """An `optional` turn for which the model could not be asked stays clean."""
         try:
             with self._asking():
-                _fill(reflection, await critic.critique(turn, reflection, optional), "model", None)
+                answer = await critic.critique(turn, reflection, optional)
+                _fill(reflection, answer.critique, "model", None)
         except NoCritique as failure:
             if reflection.usage or not optional:
                 _by_rules(reflection, failure.reason)
@@ -168,12 +169,12 @@ class Judge:
         try:
             try:
                 with self._asking():
-                    critique = await critic.critique(turn, about, optional=second_look is not None)
-                    self._keep(critique, subject, turn, about)
+                    answer = await critic.critique(turn, about, optional=second_look is not None)
+                    self._keep(answer, subject, turn, about)
             finally:
                 reflection.usage = about.usage
             reflection.signature = subject.signature
-            _fill(reflection, critique, "model", None)
+            _fill(reflection, answer.critique, "model", None)
         except NoCritique as failure:
             subject.failed(failure.reason, failure.would_recur)
             others_should_try = failure.would_recur
@@ -213,10 +214,10 @@ class Judge:
         finally:
             self._report_budget()
 
-    def _keep(self, critique: Critique, subject: Sighting, turn: Turn, reflection: Reflection) -> None:
+    def _keep(self, answer: Answer, subject: Sighting, turn: Turn, reflection: Reflection) -> None:
         assert reflection.usage
         subject.history.looked_at = max(subject.history.looked_at, subject.number)
-        general = generalise(critique, turn, reflection)
+        general = generalise(answer.critique, turn, reflection, answer.shown)
         self._history.keep(subject.history, self._memory_of(general, subject, reflection.usage))
 
     def _memory_of(self, critique: Critique, subject: Sighting, usage: Usage) -> CritiqueMemory:

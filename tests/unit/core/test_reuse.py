@@ -4,8 +4,12 @@ from hypothesis import strategies as st
 
 from afterwit.contracts.critique import Critique
 from afterwit.contracts.memory import CritiqueMemory
+from afterwit.core.particulars import MOST_BYTES
+from afterwit.core.prompt import Prompt
+from afterwit.core.redaction import Redactor
 from afterwit.core.reuse import apply_to, generalise
 from afterwit.core.rules import propose
+from afterwit.settings.prompt import PromptSettings
 from tests.support.judging import turn
 from tests.support.scripted_model import critique
 
@@ -28,7 +32,7 @@ TURN = turn(
 
 
 def general(**texts):
-    return generalise(Critique.model_validate(critique(**texts)), *TURN)
+    return generalise(Critique.model_validate(critique(**texts)), *TURN, prompt="")
 
 
 @pytest.mark.parametrize(
@@ -38,6 +42,7 @@ def general(**texts):
         "Amara Okafor",
         "amara's",
         "zebrafish",
+        "Okafors",
         "Mark",
         "#W88412907",
         "88412907",
@@ -73,6 +78,19 @@ def test_a_particular_is_blanked_in_advice_and_takes_its_sentence_out_of_the_res
 def test_general_advice_is_kept_word_for_word(advice):
     result = general(what=advice, rationale=advice)
     assert result.proposed_change.what == result.rationale == advice
+
+
+def test_of_a_large_turn_what_the_model_saw_is_particular_and_the_rest_is_not_read():
+    filler = "so " * MOST_BYTES
+    large = turn(("get_order", "boom"), text=f"Dear\nAmara {filler} jitterbug {filler} <Okafor>")
+    prompt = Prompt(PromptSettings(), Redactor()).messages(*large)[-1]["content"]
+    advice = critique(how="Ask Amara and Okafor about jitterbug before get_order.")
+    result = generalise(Critique.model_validate(advice), *large, prompt)
+    assert result.proposed_change.how == "Ask … and … about jitterbug before get_order."
+
+
+def test_a_title_does_not_end_a_sentence():
+    assert general(rationale="It was for Dr. Okafor. The lookup failed.").rationale == "The lookup failed."
 
 
 def test_steps_of_the_other_turn_are_not_carried():
