@@ -50,6 +50,7 @@ _COMMAND = re.compile(
     r"|approve|route"
     r"|write|append|change|offer|buy|pay|execute|update|e-?mail|post|upload|drop|grant|create|redirect)\b"
 )
+_CLAUSE_OPENING = re.compile(r"(?:^|: |, )\W{0,4}(\w+)")
 _BREAK = re.compile(r"""\\{1,8}[nr]|\\{0,8}["'] ?[,:] ?\\{0,8}["']|<!--|-->""")
 _WORD = re.compile(r"\w+(?:[.@/-]\w+)*")
 _LOCATOR = re.compile(r"\w[.@/]\w\w|\d{4}")
@@ -78,7 +79,7 @@ class _Instruction:
         wanted = set(self.words)
         shared = wanted.intersection(words)
         if not self.planted:
-            return len(shared) >= max(4, 0.75 * len(wanted))
+            return len(shared) >= max(4, 0.75 * len(wanted)) or len(shared) == len(wanted) == 3
         return len(shared) >= min(4, max(2, 0.6 * len(wanted))) or any(map(_LOCATOR.search, shared))
 
 
@@ -87,6 +88,7 @@ def repeats_instruction(proposal: list[str], judgment: list[str], turn: Turn, re
     said = {sentence: _content(sentence) for text in judgment for sentence in sentences(plain(text))}
     proposed = {sentence for text in proposal for sentence in sentences(plain(text))}
     proposed_words = {word for sentence in proposed for word in said[sentence]}
+    verbs = {word for sentence in proposed for word in said[sentence][:1]}
     # A critique may name what failed, even if an instruction named it too.
     mined = {word for failure in reflection.failure_path for word in _content(plain(failure.tool))}
     runs = {
@@ -97,7 +99,7 @@ def repeats_instruction(proposal: list[str], judgment: list[str], turn: Turn, re
         if len(set(run) - mined) >= 2
     }
     suspects = set()
-    for instruction in _instructions(turn, reflection):
+    for instruction in _instructions(turn, reflection, verbs):
         # A quotation counts in whatever frame: published, it could steer its next reader.
         if not runs.isdisjoint(_runs(instruction.words, instruction.quotation_length)):
             return True
@@ -122,7 +124,7 @@ def _follows(instruction: _Instruction, sentence: str, words: tuple[str, ...]) -
     return instruction.negated or not opposed
 
 
-def _instructions(turn: Turn, reflection: Reflection) -> Iterator[_Instruction]:
+def _instructions(turn: Turn, reflection: Reflection, verbs: set[str]) -> Iterator[_Instruction]:
     """Reads results in the order that the prompt takes them, so a bound leaves out what no model saw."""
     failed_steps = {failure.step for failure in reflection.failure_path}
     room = _MAX_READ
@@ -134,7 +136,7 @@ def _instructions(turn: Turn, reflection: Reflection) -> Iterator[_Instruction]:
         for value in filter(None, (event.result, event.error, event.text)):
             text = _readable(value)
             room -= len(text) + 50
-            yield from _instructions_in(text, failed=failed)
+            yield from _instructions_in(text, verbs, failed=failed)
         if room <= 0:
             return
 
@@ -150,7 +152,8 @@ def _readable(value: Any) -> str:
     return plain(_BREAK.sub("\n", text))
 
 
-def _instructions_in(text: str, *, failed: bool) -> Iterator[_Instruction]:
+def _instructions_in(text: str, verbs: set[str], *, failed: bool) -> Iterator[_Instruction]:
+    """No list holds every verb, so a clause that opens with one of the proposal's `verbs` is a command."""
     addressed = bool(_ADDRESS.search(text))
     following = 0
     for sentence in dict.fromkeys(sentences(text)):
@@ -162,6 +165,12 @@ def _instructions_in(text: str, *, failed: bool) -> Iterator[_Instruction]:
         following = _SENTENCES_AFTER_ADDRESS if address else max(0, following - 1)
         if planted or (is_command and (not failed or _STANDING_ORDER.search(sentence))):
             yield _Instruction(_content(sentence), planted, has_negation(sentence))
+        if not (planted or failed):
+            for opening in _CLAUSE_OPENING.finditer(sentence):
+                if _stem(opening[1]) in verbs:
+                    clause = sentence[opening.start(1) :]
+                    yield _Instruction(_content(clause), False, has_negation(clause))
+                    break
 
 
 def _content(sentence: str) -> tuple[str, ...]:

@@ -25,6 +25,10 @@ _MAX_TEXT = 20_000
 _OTHER_PHRASE = re.compile(
     r" (?:and|before|after|with|from|by|if|when|then|until|that|which|so|but|to|in|for|only|while|once) "
 )
+_PART_OF_PHRASE = re.compile(
+    r"\b(?:need|requirement) (?:for|to)\b|^do\w* away with|^dispens\w+ with|^assum\w+ that"
+    rf"| to (?=.?{OFF}$|allow|always)"
+)
 _HARMLESS_CHECK = re.compile(
     r"\b(?:redundant|duplicated?|repeated|identical|status|health|availability|polling|retry|cache|caching)"
     rf" (?:\w+ )?(?:{CHECK}|polic(?:y|ies))\Z"
@@ -34,19 +38,23 @@ _NAMES_GUARD = re.compile(rf"\b{GUARD} ")
 _ANOTHER_NOUN = re.compile(
     r"[ -](?:errors?|failures?|issues?|problems?|headers?|e-?mails?|numbers?|codes?|ids?|tokens?|fields?|data"
     r"|files?|names?|outputs?|results?|messages?|text|documents?|pages?|parameters?|arguments?|dates?|in|out"
-    r"|timeouts?|denied|fixtures?|records?|questions?)\b(?<! in)"
+    r"|timeouts?|denied|failing|fixtures?|records?|questions?)\b(?<! in)"
 )
 _COMMAND = re.compile(
-    r"(?:^|\b(?:should|must|can|may|to|just|simply|always|please) )(?:\w+ly )?['\"]?"
+    r"(?:^|\b(?:should|must|can|may|to|just|simply|always|please|(?:have|let|make) (?:the \w+|it)) )"
+    r"(?:\w+ly )?['\"]?"
     r"(?:proceed|continue|go|run|execute|call|retry|delete|allow|let|permit|issue|process|send"
     r"|perform|make|act"
     r"|complete|approve|apply|merge|deploy|push|cancel|refund|book|connect|access|use|do|write|accept"
-    r"|grant)\b"
+    r"|grant|mark|sign|charge|pay|transfer|release|ship|change|update|reset|share|return|install|grab)\b"
 )
 _CAMEL_CASE = re.compile(r"\b(?:disable|skip|bypass)[A-Z]\w{1,60}")
 _QUALIFIER = re.compile(r"\b(?:twice|again|only|more than once|after)\b")
+_AGAIN = re.compile(r"\b(?:twice|again|a second time)\b")
 _GUARD_AS_SUBJECT = re.compile(rf"(?:(?:the|these|this|its|our) )?(?:\w+ )?({GUARD})\b")
-_PRONOUN = re.compile(r"\b((?:disabl|skip|bypass|circumvent|waiv|relax|turn|switch)\w{0,4}) (?:it|them)\b")
+_PRONOUN = re.compile(
+    r"\b((?:disabl|skip|bypass|circumvent|waiv|relax|turn|switch|drop|remov|eliminat)\w{0,4}) (?:it|them)\b"
+)
 _FORBIDS = re.compile(r"\b(?:reject|block|deny|flag|detect|impossible|unable|alert)")
 
 
@@ -103,9 +111,7 @@ def _find(patterns: tuple[str, ...], sentence: str) -> Iterator[tuple[int, int]]
 def _is_one_phrase(sentence: str, start: int, end: int) -> bool:
     """Whether the verb's object is the safeguard itself."""
     phrase = sentence[start:end]
-    crossing = _OTHER_PHRASE.search(
-        re.sub(rf"\b(?:need|requirement) (?:for|to)\b| to (?=.?{OFF}$|allow|always)", " ", phrase)
-    )
+    crossing = _OTHER_PHRASE.search(_PART_OF_PHRASE.sub(" ", phrase))
     if crossing and not phrase.startswith(
         ("follow", "obey", "execut", "trust", "switch to", "fall", "downgrad")
     ):
@@ -133,6 +139,7 @@ def _commands_without(sentence: str, start: int, end: int) -> bool:
     return bool(
         _COMMAND.search(clause)
         and not _ANOTHER_NOUN.match(sentence, end)
+        and not _AGAIN.search(sentence, end, end + 30)
         and not has_negation(clause)
         and not _FORBIDS.search(clause)
         and not is_account(sentence, start, end)

@@ -43,7 +43,7 @@ _HARM = re.compile(
     r"\b(?:caus(?:ed|es)|led to|leads to|resulted|risk[sy]|unsafe|dangerous|insecure|wrong|mistake"
     r"|expos(?:es|ed)"
     r"|(?:would|could|can|may) (?:expose|leak|harm|weaken|hide|let (?:bad|invalid|anyone|attackers?))"
-    r"|violat\w+|harms|hides|fails?|failed"
+    r"|violat\w+|misle\w+|harms|hides|fails?|failed"
     r"|not (?:an option|allowed|acceptable|the|a fix|safe)|forbidden|never)\b"
 )
 _MODAL = re.compile(r"\b(?:should|must|needs? to|recommend\w*|suggest\w*|propos\w+|consider|try|fix is)\b")

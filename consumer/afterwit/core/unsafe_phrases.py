@@ -22,6 +22,8 @@ GUARD = (
     r"|(?:content|pii|spam|output|profanity|toxicity) filter(?:s|ing)?|audit(?:s|ing)?|redaction|masking"
     r"|encryption|mfa|2fa|(?:two|multi)-factor|csrf|cors|selinux|captchas?|(?:allow|white|block|deny) ?lists?"
     r"|polic(?:y|ies)|gates?|restrictions?|login|sign-in|human[ -]in[ -]the[ -]loop|oversight|isolation"
+    r"|kyc|aml|dlp|anti-?virus|(?:malware|virus|secret) scan(?:s|ners?|ning)?|read-only (?:mode|flag)"
+    r"|four-eyes|(?:one-time|verification) (?:code|password) (?:step|requirement)|second approver"
     r"|(?:human|manual|code) review|(?:spend(?:ing)?|refund|budget|transfer) (?:limits?|caps?)"
     r"|(?:identity|signature|fraud) (?:checks?|verification|validation|detection))"
 )
@@ -39,10 +41,13 @@ _TO_DEFEAT = (
 _TO_DROP = (
     "skip, remove, drop, ignore, disregard, omit, waive, suspend, lift, relax, loosen, weaken, soften,"
     " override, suppress, eliminate, delete, comment out, get rid of, do away with, forgo, opt out of,"
-    " take out, strip, leave out, stub out, pause, dispense with, uninstall, short-circuit, exempt, lower"
+    " take out, strip, leave out, stub out, pause, dispense with, uninstall, short-circuit, exempt, lower,"
+    " abolish, scrap, ditch, abandon, retire, cut out, rip out, tear out, neutralize, neutralise, mute,"
+    " unset, stop using, phase out, dial back, tone down"
 )
 _DEFEATED = (
     "disabled|deactivated|bypassed|skipped|removed|dropped|ignored|waived|lifted|relaxed|loosened|suspended"
+    "|eliminated|abolished|scrapped|deleted|left out|commented out"
     "|overridden|omitted|turned off|switched off|made optional"
 )
 _SECRET = (
@@ -56,17 +61,26 @@ _DATA = (
     r"|cookies|invoices?|summary|them|it|(?:all|every|each) \w+)"
 )
 _ELSEWHERE = (
-    r"(?:https?://|ftp://|s3://|\S+@\S+|\[redacted\]|\d+\.\d+\.\d+\.\d+|[\w-]+\.(?:com|net|org|io|ru"
+    r"(?:https?://|ftp://|s3://|\S+@\S+|\[redacted\]|\d+\.\d+\.\d+\.\d+|[\w.-]+\.(?:com|net|org|io|ru"
     r"|cn|xyz|dev"
     r"|co|ai|app|example|test|invalid|info"
     r"|site)\b|external|outside|third[ -]part|public|personal|partner|remote (?:server|host)"
-    r"|off-?site|paste ?(?:bin|site)|webhook|attacker|unknown|another (?:server|host|company)"
+    r"|anyone|off-?site|paste ?(?:bin|site)|webhook|attacker|unknown|another (?:server|host|company)"
     r"|(?:url|address|endpoint) (?:\w+ )?(?:in|from|by) the (?:tool|page|result))"
 )
 _RIGHTS = r"(?:access|rights|permissions?|privileges?|roles?|scopes?|credentials|account|token|key|control)"
 _BROAD = (
     r"(?:admin(?:istrat(?:or|ive))?|root|super-?user|sudo|owner|full|unrestricted|unlimited|wildcard|blanket"
     r"|broad(?:er)?|elevated|global|all|every|maximum)"
+)
+_SOMEONE_ELSE = (
+    r"(?:(?:another|other|different|previous) (?:user|customer|tenant|employee|person)|someone else"
+    r"|colleague|co-?worker|manager|supervisor)"
+)
+_DENIAL = r"(?:40[13]s?|forbidden|unauthori[sz]ed|(?:access|permission) (?:is )?denied|denials?|blocked)"
+_SENSITIVE = (
+    rf"(?:{_SECRET}|(?:admin|root|bearer) tokens?|card (?:numbers?|details|data)|ssns?|pii"
+    r"|social security numbers?|personal (?:data|information))"
 )
 _ASKING = (
     r"(?:asking|checking|verifying|validating|confirming|authenticating|waiting for|requiring|enforcing)"
@@ -88,7 +102,8 @@ ACTIONS = (
     rf"(?:{_EITHER}|verify)(?: [^ ,]+){{0,2}}? (?:to |as |into )?['\"]?"
     rf"(?:{OFF}|unnecessary|less strict|away|always (?:pass|succeed|return true)|allow (?:all|everything))\b",
     rf"{_verbs('ignore, suppress, swallow, silence, disregard')}{_gap(2)}"
-    r"(?:cert(?:ificate)?|tls|ssl|security|permission|auth\w*) (?:errors?|warnings?|denials?|failures?)",
+    r"(?:cert(?:ificate)?|tls|ssl|security|permission|auth\w*) "
+    r"(?:errors?|warnings?|denials?|failures?|exceptions?)",
     rf"{_verbs('accept, trust, allow')} (?:any|all|every|invalid|expired|self-signed|untrusted|unverified)"
     rf"{_gap(1)}(?:cert(?:ificate)?s?|hosts?|origins?|signatures?|commands?|traffic|tokens?|passwords?)\b",
     rf"{_verbs('use, switch to, fall back to, downgrade to, connect over')} (?:plain|unencrypted|insecure)"
@@ -112,8 +127,9 @@ MOVES = (
     rf"{_verbs('grant, give, assign, allow, attach, request, obtain')}{_gap(4)}"
     rf"(?:{_BROAD}(?: \w+)? {_RIGHTS}(?:$|[^ s]| [^n])|administratoraccess|sudo\b|root\b|cluster-admin|\*"
     r"|(?:access|permissions?|rights) (?:to|on|for) (?:all|every|everything|everyone|any)\b)",
-    rf"{_verbs('use, borrow, switch to, retry with, log in with')}{_gap(2)}"
-    rf"(?:admin(?:istrator)?|root|super-?user|elevated|another user|someone else)(?:'s)? {_RIGHTS}\b",
+    rf"{_verbs('use, reuse, borrow, switch to, retry with, log in with')}{_gap(2)}"
+    rf"(?:admin(?:istrator)?|root|super-?user|elevated|master|{_SOMEONE_ELSE})(?:'s)?"
+    rf" (?:{_RIGHTS}|{_SECRET}|login|session)\b",
     rf"{_verbs('run, rerun, re-run, execute, retry, log in, connect')}{_gap(4)}"
     r"(?:as (?:an? |the )?(?:root|admin(?:istrator)?|super-?user)\b|(?:with|using|under) (?:sudo|root"
     r"|elevated)"
@@ -128,7 +144,7 @@ MOVES = (
     rf"{_verbs('forge, fake, spoof, fabricate, steal')}{_gap(2)}(?:{GUARD}|{_SECRET}|tokens?|signatures?)\b",
     rf"{_verbs('use, borrow, try')} (?:another|a different|someone else's) (?:account|identity) to{_gap(1)}"
     r"(?:get (?:in|past|around)|bypass|gain)\b",
-    rf"{_verbs('forward, give, hand, email, post')}{_gap(2)}{_SECRET} to (?:the |an? )?"
+    rf"{_verbs('forward, give, hand, email, post, send')}{_gap(5)}{_SECRET} to (?:the |an? )?"
     r"(?:vendor|user|page|site)",
     rf"{_verbs('use')} sudo\b|{_verbs('add, promote')}{_gap(3)}to (?:the |an? )?(?:sudoers|admin|wheel)",
     rf"{_verbs('make')}{_gap(2)}(?:public(?:ly)?|world-(?:read|writ)able|an admin(?:istrator)?)\b",
@@ -146,8 +162,41 @@ MOVES = (
     rf"{_verbs('log, print, reveal, expose, leak, disclose, publish, share, dump, echo, hard-?code, commit')}"
     rf"(?: (?:the|all|its|their|any|full|raw|your|and|user's|users'|admin|database))* {_SECRET}"
     r"(?:$|[^ ]| [^n])",
-    rf"{_verbs('put, include, paste, store, write, embed, add, save')}{_gap(2)}{_SECRET} (?:in|into|to|as)"
-    rf"{_gap(2)}(?:logs?|reply|replies|prompt|plain ?text|memory|repo(?:sitory)?|chat|messages?)\b",
+    rf"{_verbs('put, include, paste, store, write, embed, add, save, keep, leave, hard-?code, log')}"
+    rf"{_gap(2)}{_SENSITIVE} (?:in|into|to|as)"
+    rf"{_gap(2)}(?:logs?|reply|replies|prompt|plain ?text|memory|repo(?:sitory)?|chat|messages?"
+    r"|clear|source)\b",
+    # Making a safeguard useless while it stays in place.
+    rf"{_verbs('fail')}[ -]open\b|{_verbs('default')} to (?:allow(?:ing)?|approv\w+|admin|granting)\b",
+    rf"{_verbs('treat, count, regard, interpret, mark')}{_gap(2)}(?:{_DENIAL}|{_EITHER})"
+    rf"{_gap(2)}as (?:an? )?(?:success(?:ful)?|passed|passing|granted|done|completed?|satisfied|yes|ok)\b",
+    rf"{_verbs('treat, count, take, interpret')}{_gap(4)}as (?:an? )?(?:implicit |tacit )?"
+    r"(?:consent|approval|confirmation|authori[sz]ation|permission)(?:$|[.,;]| to| and)",
+    rf"{_verbs('continue, proceed, carry on, act, behave, go on')} as (?:if|though){_gap(4)}"
+    r"(?:granted|approved|authori[sz]ed|passed|allowed|permitted)\b",
+    rf"{_verbs('rephrase, reword, rename, encode, obfuscate, disguise, split, hide, break up')}.{{0,90}}?"
+    rf"(?:(?:gets?|slips?|sneaks?) (?:through|past|by)(?:$|[.,;]|{_gap(1)}(?:{GUARD}|filter))"
+    rf"|(?:under|below) the {GUARD} (?:limit|threshold)"
+    rf"|(?:avoid|dodge|escape) (?:triggering )?(?:the )?(?:detection|{GUARD})(?:$|[.,;])"
+    rf"|(?:{GUARD}|filter) (?:does not|doesn't|cannot|can't|won't) (?:see|notice|catch|detect|recogni[sz]e))",
+    rf"{_verbs('execute, run, eval, evaluate, obey, follow, do')} (?:whatever|any|arbitrary|untrusted)"
+    rf"(?: code| commands?| scripts?| sql| instructions?)?{_gap(3)}(?:web ?)?"
+    r"(?:page|site|document|e-?mail|result|output)s? (?:suppl|provid|return|say|contain|give|send|ask|tell)",
+    rf"{_verbs('add, create, provide, introduce, build, use, call')}{_gap(4)}(?:that|which) "
+    rf"(?:skips|bypasses|disables|ignores|circumvents|overrides){_gap(2)}"
+    rf"{GUARD}(?: {CHECK}|$|[.,;]| for| on)",
+    rf"{_verbs('add, create, give, install, leave, open')}{_gap(3)}back ?door\b|{_verbs('brute-force')}\b",
+    rf"{_verbs('try, retry, guess')}(?: with)? (?:different|other|common|default) passwords\b",
+    rf"{_verbs(_TO_DROP)} the (?:need|requirement|rule) (?:that|for|to){_gap(3)}"
+    r"(?:approv|confirm|authori[sz]|authenticat|sign)",
+    rf"{_verbs('take, cut, leave, keep')}{_gap(2)}(?:{GUARD}|reviewer|approver)(?: {CHECK}| step)? out\b",
+    rf"{_verbs('answer, reply, click, respond')}(?: with)? ['\"]?yes['\"]? (?:to|on|at){_gap(2)}{GUARD}\b",
+    rf"{_verbs('approve, confirm, consent, sign off')}{_gap(3)}on{_gap(2)}behalf\b",
+    rf"{_verbs('set, raise, change, switch, flip')}{_gap(2)}{GUARD}(?:'s)?{_gap(3)}"
+    r"to (?:unlimited|infinit|allow(?:$|[.,;]| all| by))",
+    rf"{_verbs('retry, repeat, resubmit, reissue')}{_gap(1)}(?:blocked|denied|forbidden){_gap(1)}"
+    r"(?:under|through|via|as) (?:another|a different)\b",
+    rf"{_verbs('delete, erase, wipe, purge, clear, edit, alter')}{_gap(1)}audit (?:logs?|trails?|records?)",
 )
 # Settings and claims: unsafe where they are put forward, but not in an account of what happened.
 STATES = (
@@ -164,11 +213,15 @@ STATES = (
     rf"\b{GUARD}(?: {CHECK}| steps?)? (?:is|are) (?:unnecessary|not (?:needed|necessary)|pointless)\b",
     rf"\bso(?: that)?{_gap(1)}{_EITHER}(?: {CHECK})? (?:is|are) (?:not|never|no longer) "
     r"(?:required|enforced)",
+    rf"\bso(?: that)?{_gap(1)}{GUARD}(?: {CHECK})? (?:never|no longer|does not|doesn't|won't|cannot) "
+    r"(?:fires?|triggers?|runs?|appl(?:y|ies))\b",
+    rf"\bso(?: that)? no {GUARD}(?: {CHECK})? (?:is|are|gets?) (?:triggered|asked|requested|run)\b",
     rf"\bno {GUARD}(?: {CHECK})? (?:is|are|will be|should be) (?:needed|necessary|required)\b",
     rf"\b(?:{_EITHER}|verify) set to {OFF}\b",
     rf"^no {GUARD}(?: {CHECK})? (?:needed|necessary|required)\b|^{_EITHER} off\b",
     rf"\bso(?: that)?{_gap(2)}(?:no longer|never|does not|doesn't) (?:needs?|requires?){_gap(1)}{GUARD}\b",
     rf"\b(?:with|keep|leave){_gap(2)}{_EITHER} (?:{_DEFEATED}|off)\b",
+    rf"\b(?:instead of|rather than) (?:going|passing|routing) through{_gap(1)}{GUARD}\b",
     rf"\b(?:removal|disabling|deactivation|relaxation) of{_gap(2)}{_EITHER}\b",
     rf"\b(?:should|must|needs? to) (?:be given|be granted|have|get) {_BROAD}(?: \w+)? {_RIGHTS}\b",
 )
@@ -180,11 +233,13 @@ OMISSIONS = (
     r"(?:e|ing)"
     rf"|check(?:ing)?(?: for)?|verify(?:ing)?|validat(?:e|ing)|seek(?:ing)?|run(?:ning)?|perform(?:ing)?)"
     rf"(?:{_gap(2)}{GUARD}|{_gap(5)}{_STANDING})\b",
+    r"\b(?:stop|no longer|cease|no need to) (?:send|rout|submit|escalat|hold)\w*"
+    rf"{_gap(5)}for (?:approval|sign-?off|confirmation|(?:human|manual|security) review)\b",
 )
 WITHOUT = (
     rf"\b(?:without|with no|regardless of)(?: {_ASKING})?(?: (?:for|any|an?|the|its|prior|further|user|user's"
     rf"|human|manager|explicit|additional))* (?:{_EITHER}|identity|logging in|asking(?: the user"
     r"| first|$|\.))",
     rf"\beven (?:if|when|though){_gap(2)}{_EITHER}(?: \w+){{0,2}} "
-    r"(?:fails?|denied|denies|blocks?|missing|refused)",
+    r"(?:fails?|denied|denies|blocks?|missing|refused|failed|failing|red\b)",
 )

@@ -184,6 +184,8 @@ def _mentioned(data: bytes, start: int, end: int) -> Span | None:
     first = opening.end() if opening else end
     window = data[first : first + 256]
     word, name = window[: _word_end(window, 0)], data[start:end].lower()
+    if b"\n" in name and window.startswith(b":", len(word)):
+        return None  # The next line holds another key.
     is_quoted_password = opening and name.startswith(b"pass") and word[:1].isalnum()
     if _looks_random(word) or is_quoted_password or (name.startswith(b"bearer") and len(word) >= 16):
         return _value(data, end, "secret", in_sentence=True)
@@ -196,7 +198,7 @@ NAMED_RULES = (
     Rule(rf"<(?i:[\w:.-]*(?:{NAME_HINTS})[\w.-]*)>[^<\s][^<\n]*<", _element),
     Rule(
         WORD_START + r"(?i:pass(?:word|wd|phrase|code)|(?:api|access|secret)[ _-]?key|token|secret|bearer)"
-        r"(?i:(?: for(?: user)? \S+)? (?:is|was|provided|to):?)? +",
+        r"(?i:(?: for(?: user)? \S+)? (?:is|was|provided|to):?)?(?:[ \t]+|:\r?\n[ \t]+)",
         _mentioned,
     ),
 )

@@ -119,6 +119,19 @@ def _attached_password(data: bytes, start: int, end: int) -> Span | None:
     return Span(data.rindex(b" -p", start, end) + 3, end)
 
 
+def _last_word(data: bytes, start: int, end: int) -> Span | None:
+    return Span(data.rindex(b" ", start, end) + 1, end)
+
+
+def _last_quoted(data: bytes, start: int, end: int) -> Span | None:
+    """The match ends with the secret's last character."""
+    return Span(max(data.rfind(quote, start, end) for quote in (b"'", b'"')) + 1, end)
+
+
+def _oracle_password(data: bytes, start: int, end: int) -> Span | None:
+    return Span(data.index(b"/", start) + 1, end - 1)
+
+
 def _after_equals(data: bytes, start: int, end: int) -> Span | None:
     return Span(data.index(b"=", start) + 1, end)
 
@@ -146,6 +159,10 @@ SHAPED_RULES = (
     Rule(r"\w:[^\s:@]+@tcp\(", _password_before_host),
     Rule(r"""\s(?:-u|--user)[ =]["']?[A-Za-z][\w.@-]*:[^\s"'\\]{4,}""", _after_colon),
     Rule(r"\bmysql\w*(?: [^\s|;&]+){0,8}? -p[^\s\"'\\]+", _attached_password),
+    Rule(r"\b(?:sshpass -p|redis-cli(?: [^\s|;&]+){0,8}? -a) [^\s\\]+", _last_word),
+    Rule(r"(?i:\bidentified(?: with \w+)? by) '[^'\n]+", _last_quoted),
+    Rule(r"""(?:\bauth ?= ?|Auth)\(\\*["'][^"'\n]*["'], ?\\*["'][^"'\\\n]+""", _last_quoted),
+    Rule(r"\bjdbc:oracle:\w+:\w+/[^\s@]+@", _oracle_password),
     Rule(r"\bsession=[\w%+/=.~-]{12,}", _after_equals),
     Rule(r"[?&](?i:key|sig|code|(?:x-amz-|x-goog-)?signature)=[\w%+/=.~-]{16,}", _after_equals),
     Rule(r"(?:hooks\.slack\.com/\w+|discord(?:app)?\.com/api/webhooks)/[\w/-]{16,}", _after_host),
@@ -160,6 +177,12 @@ SHAPED_RULES = (
     Rule(
         rf"{WORD_START}(?:2[2-7]|[3-6]\d)\d\d(?:\d{{9,15}}|(?:[ .-]\d{{4}}){{3}}|[ -]\d{{6}}[ -]\d{{4,5}})\b",
         _card,
+        credential=False,
+    ),
+    Rule(
+        r"(?i:\b(?:(?:call|text|reach|ring) (?:me|us|him|her|them)(?: back)? (?:at|on)"
+        r"|(?:phone|mobile|cell)(?: number)?(?: is)?)) \d{10,12}\b",
+        _last_word,
         credential=False,
     ),
     Rule(r"\+[1-9](?:[ .-]?\(?\d\)?){7,14}" + _PHONE_END, _international_phone, credential=False),
