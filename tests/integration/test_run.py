@@ -146,3 +146,22 @@ def test_a_missing_input_topic_is_named_and_not_created(kafka):
     assert finished.returncode == 2
     assert f"topic {topic} does not exist" in finished.stderr
     assert topic not in kafka.admin().list_topics(timeout=10).topics
+
+
+def test_a_flood_of_junk_fits_a_dead_letter_topic_with_a_small_message_limit(kafka):
+    deployment, letters = (
+        Deployment(kafka, partitions=1),
+        kafka.topic(partitions=1, **{"max.message.bytes": "20000"}),
+    )
+    deployment.send([(b"junk", b"junk " * 400)] * 100)
+    deployment.drain("--dead-letters", letters)
+    assert len(kafka.read(letters)) == 100
+
+
+def test_a_later_drain_publishes_a_turn_that_has_timed_out_on_a_silent_partition(kafka):
+    deployment = Deployment(kafka)
+    deployment.send(plain_turn("abandoned")[:2])
+    deployment.drain()
+    assert deployment.reflections() == []
+    deployment.drain("--idle-timeout", 0.5)
+    assert [each["outcome"] for each in deployment.reflections()] == ["incomplete"]

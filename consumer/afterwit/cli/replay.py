@@ -52,7 +52,7 @@ class Options(LogSettings, PipelineSettings, OutputSettings, InputSettings):
     output: Annotated[str | None, CommandLineOnly()] = Field(
         None,
         min_length=1,
-        description="A topic, or a new file if it has a / or ends in .jsonl. By default, standard output.",
+        description="A topic, or a new file if it has a / or ends in .json(l). By default, standard output.",
     )
     only_reason: tuple[Reason, ...] = Field(
         (), description="Only turns whose latest reflection has this reason, such as model_error."
@@ -99,7 +99,7 @@ async def _sink(options: Options, cluster: Cluster, printer: Printer) -> AsyncIt
             printer.show([] if options.dry_run else reflections)
 
         yield to_terminal
-    elif output and ("/" in output or output.endswith(".jsonl")):
+    elif output and ("/" in output or output.endswith((".json", ".jsonl", ".ndjson"))):
         try:
             file = Path(output).open("xb")  # noqa: ASYNC230, SIM115
         except OSError as error:

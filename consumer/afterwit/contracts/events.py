@@ -133,7 +133,7 @@ class TraceEvent(BaseModel):
     fatal_error: Any = None
     paused: Flag = Field(None, description="On `reply_ready`: the turn waits for a person.")
 
-    @field_validator("operation")
+    @field_validator("operation", mode="before")
     @classmethod
-    def _lower_case(cls, operation: str) -> str:
-        return operation.strip().lower()
+    def _lower_case(cls, operation: Any) -> Any:
+        return operation.strip().lower() if isinstance(operation, str) else operation

@@ -58,16 +58,13 @@ class Event(msgspec.Struct, gc=False):
 
     def fields(self) -> dict[str, Any]:
         """Every field of the event, unknown ones too. Not redacted."""
-        try:
-            document: dict[str, Any] = msgspec.json.decode(self.record)
-        except _DECODE_ERRORS:
-            document = msgspec.json.decode(normalise(self.record))
-        return document
+        return _decode_fields(self.record)
 
 
 _DECODE_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _decode_envelope = msgspec.json.Decoder(Envelope).decode
 _decode_event = msgspec.json.Decoder(Event).decode
+_encode_sorted = msgspec.json.Encoder(order="sorted").encode
 
 
 def read_envelope(record: bytes) -> tuple[Envelope, bytes]:
@@ -94,6 +91,19 @@ def read_event(record: bytes) -> Event:
         event = _decode_event(normalise(record))
     event.record = record
     return event
+
+
+def canonical(record: bytes) -> bytes:
+    """The same for equal events, whatever their spacing or the order of their keys."""
+    return _encode_sorted(_decode_fields(record))
+
+
+def _decode_fields(record: bytes) -> dict[str, Any]:
+    try:
+        fields: dict[str, Any] = msgspec.json.decode(record)
+    except _DECODE_ERRORS:
+        fields = msgspec.json.decode(normalise(record))
+    return fields
 
 
 def normalise(record: bytes) -> bytes:
@@ -132,11 +142,16 @@ def _parse(record: bytes) -> object:
     if not record.strip():
         raise Unreadable("empty", "the record has no value")
     try:
-        return json.loads(record.decode("utf-8-sig", errors="replace"))
+        return json.loads(record.decode("utf-8-sig", errors="replace"), parse_int=_integer)
     except RecursionError:
         raise Unreadable("too_deep", f"nested deeper than {MAX_DEPTH} levels") from None
     except ValueError as error:
         raise Unreadable("not_json", f"not JSON: {error}") from None
+
+
+def _integer(digits: str) -> int | str:
+    """Python refuses to convert thousands of digits."""
+    return int(digits) if len(digits) <= 1000 else digits
 
 
 def _deeper_than(document: object, limit: int) -> bool:

@@ -51,14 +51,14 @@ async def bridge(settings: BridgeSettings, redactor: Redactor, stopping: asyncio
     async with Cluster(settings) as cluster:
         partitions = len(await cluster.partitions(settings.source))
         limit = await prepare_output(cluster, settings.topic, partitions)
-        await prepare_output(cluster, settings.dead_letter_topic(settings.source), 1)
+        letter_limit = await prepare_output(cluster, settings.dead_letter_topic(settings.source), 1)
         membership = cluster.membership(settings.group, settings.source, settings.session_timeout)
-        ledger = Ledger(cluster, membership, settings, settings.source, limit)
+        ledger = Ledger(cluster, membership, settings, settings.source, min(limit, letter_limit))
         metrics = Metrics()
         log.info(
             "bridging", extra={"source": settings.source, "topic": settings.topic, "group": settings.group}
         )
-        await Group(ledger, metrics, _Copier(settings, redactor, metrics).work, stopping).run()
+        await Group(ledger, metrics, _Copier(settings, redactor, metrics, limit).work, stopping).run()
 
 
 @dataclass(frozen=True)
@@ -66,6 +66,7 @@ class _Copier:
     settings: BridgeSettings
     redactor: Redactor
     metrics: Metrics
+    message_limit: int
 
     async def work(self, group: Group, claim: Claim) -> None:
         settings, position = self.settings, claim.checkpoint.position
@@ -81,7 +82,7 @@ class _Copier:
                     for record in batch.records:
                         size += len(record.value or b"") + RECORD_OVERHEAD
                         try:
-                            events += rekey(record.value or b"", claim.ledger.message_limit)
+                            events += rekey(record.value or b"", self.message_limit)
                         except Unreadable as problem:
                             letters.append(
                                 dead_letter(settings.source, claim.partition, record, problem, self.redactor)

@@ -36,17 +36,19 @@ async def consume(settings: RunSettings, pipeline: Pipeline, stopping: asyncio.E
     async with Cluster(settings) as cluster:
         partitions = len(await cluster.partitions(settings.topic))
         limit = await prepare_output(cluster, settings.output, partitions)
-        await prepare_output(cluster, settings.dead_letter_topic(settings.topic), 1)
+        letter_limit = await prepare_output(cluster, settings.dead_letter_topic(settings.topic), 1)
         memories = None
-        if await _prepare_state(cluster, settings.state_topic_name) and pipeline.settings.model:
+        if await _prepare_state(cluster, settings.state_topic_name):
             memories = Memories(cluster, settings.state_topic_name, pipeline.judge)
             await memories.load()
         membership = cluster.membership(settings.group, settings.topic, settings.session_timeout)
-        ledger = Ledger(cluster, membership, settings, settings.topic, limit, settings.state_topic_name)
+        ledger = Ledger(
+            cluster, membership, settings, settings.topic, min(limit, letter_limit), settings.state_topic_name
+        )
 
         async def work(group: Group, claim: Claim) -> None:
             async with Stream(pipeline, claim.checkpoint, settings.topic, claim.partition) as stream:
-                await _Partition(settings, pipeline, group, claim, stream).work()
+                await _Partition(settings, pipeline, group, claim, stream, limit).work()
 
         log.info(
             "consuming",
@@ -80,6 +82,7 @@ class _Partition:
     group: Group
     claim: Claim
     stream: Stream
+    message_limit: int
     committed_at: float = 0.0
 
     async def work(self) -> None:
@@ -107,6 +110,8 @@ class _Partition:
                     before, polled_at = polled_at, time.monotonic()
                     waited = min(polled_at - before, _LONGEST_WAIT) if batch.caught_up else None
                     stream.feed(batch.records, batch.position, time.time(), waited)
+                    if settings.drain and batch.caught_up:
+                        stream.expire_as_of(time.time())
                     self._report_lost_turns()
                 await self._commit_if_due()
 
@@ -131,8 +136,9 @@ class _Partition:
         output, checkpoint = self.stream.take(), self.stream.assembler.checkpoint()
         self.committed_at = time.monotonic()
         if output or checkpoint != self.claim.checkpoint:
-            limit = self.claim.ledger.message_limit
-            records = {settings.output: [encode_reflection(each, limit) for each in output.reflections]}
+            records = {
+                settings.output: [encode_reflection(each, self.message_limit) for each in output.reflections]
+            }
             letters = records.setdefault(settings.dead_letter_topic(settings.topic), [])
             letters += map(encode_dead_letter, output.dead_letters)
             await self.claim.commit(records, checkpoint)

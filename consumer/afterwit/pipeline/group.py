@@ -33,6 +33,7 @@ class Group:
         self._workers: dict[int, asyncio.Task[None]] = {}
         self._positions: dict[int, int] = {}
         self._working: set[int] = set()
+        self._read_to: dict[int, int] = {}
         self._broker_answers = True
         self._tasks: set[asyncio.Task[None]] = set()
         self._failure: BaseException | None = None
@@ -79,6 +80,8 @@ class Group:
     def report(self, batch: Batch, needed_from: int) -> None:
         """Notes a worker's progress, and any offsets from `needed_from` on that it will never see."""
         self._positions[batch.partition] = batch.position
+        if batch.end is not None:
+            self._read_to[batch.partition] = batch.position
         if lost := range(max(batch.lost.start, needed_from), batch.lost.stop):
             self._metrics.lost_offsets.inc(len(lost))
             log.error(
@@ -159,7 +162,13 @@ class Group:
             await asyncio.sleep(2)
 
     async def _stop_when_drained(self, ends: dict[int, int]) -> None:
-        while not await self._ledger.has_settled(ends):  # noqa: ASYNC110
+        def has_looked() -> bool:
+            """Even with nothing new to read, turns may have timed out since the last run."""
+            return self._ledger.membership.settled.is_set() and all(
+                self._read_to.get(partition, -1) >= ends.get(partition, 0) for partition in self._workers
+            )
+
+        while not (has_looked() and await self._ledger.has_settled(ends)):  # noqa: ASYNC110
             await asyncio.sleep(0.25)
         log.info("drained")
         self.stopping.set()

@@ -24,7 +24,7 @@ class Ledger:
     membership: Membership
     settings: GroupSettings
     topic: str
-    message_limit: int
+    smallest_message_limit: int
     state_topic: str | None = None
 
     @asynccontextmanager
@@ -32,7 +32,7 @@ class Ledger:
         """Fences the partition's last owner, and only then reads how far it got."""
         settings = self.settings
         name = f"{settings.group}.{self.topic}.{partition}" if settings.delivery == "exactly-once" else None
-        async with self.cluster.writer(name, self.message_limit) as writer:
+        async with self.cluster.writer(name, self.smallest_message_limit) as writer:
             committed = (await self.cluster.committed(settings.group, self.topic, [partition])).get(partition)
             if committed and committed.metadata:
                 yield Claim(self, writer, partition, await self.read_checkpoint(partition, committed))

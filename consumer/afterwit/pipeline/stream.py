@@ -122,6 +122,10 @@ class Stream:
         relieve(self._pipeline.assemblers, self._pipeline.settings.max_open_bytes)
         self._reflect_on_ended()
 
+    def expire_as_of(self, now: float) -> None:
+        self.assembler.expire_as_of(now)
+        self._reflect_on_ended()
+
     async def progress(self, timeout: float) -> None:
         """Waits until a critique finishes, or for `timeout` seconds."""
         self._progressed.clear()

@@ -1,6 +1,7 @@
 """`afterwit reflect`. The model, where there is one, is scripted."""
 
 import json
+import random
 import select
 import subprocess
 
@@ -118,3 +119,10 @@ def test_standard_input_is_judged_while_it_is_still_open():
         assert select.select([process.stdout], [], [], 60)[0]
         assert json.loads(process.stdout.readline())["failures"] == 2
     assert process.returncode == 0
+
+
+def test_a_wholly_shuffled_file_gives_whole_turns(reflect):
+    events = [event for n in range(1000) for event in plain_turn(f"t{n}", failures=1)]
+    random.Random(0).shuffle(events)
+    found = [json.loads(line) for line in reflect(events, "--json")[1].splitlines()]
+    assert [(each["tool_calls"], each["failures"]) for each in found] == [(2, 1)] * 1000

@@ -57,8 +57,16 @@ def test_other_spellings_give_the_same_event_and_id(spelling):
     assert turn.reflection_id == turn_of(PLAIN).reflection_id
 
 
-@pytest.mark.parametrize("tail", [rb'"text":"cut \ud83d"', b'"text":"cut \xff"', b'"text":"cut ","x":NaN'])
-def test_broken_unicode_and_nan_do_not_lose_the_event(tail):
+@pytest.mark.parametrize(
+    "tail",
+    [
+        rb'"text":"cut \ud83d"',
+        b'"text":"cut \xff"',
+        b'"text":"cut ","x":NaN',
+        b'"text":"cut ","result":' + b"9" * 5000,
+    ],
+)
+def test_broken_unicode_and_odd_numbers_do_not_lose_the_event(tail):
     _, record = read_envelope(b'{"trace_id":"a","operation":"reply_ready",' + tail + b"}")
     assert read_event(record).text.startswith("cut ")
 

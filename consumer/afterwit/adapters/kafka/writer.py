@@ -30,7 +30,6 @@ class Writer:
             transactional_id=transactional_id,
             transaction_timeout_ms=int(TRANSACTION_TIMEOUT * 1000),
             max_batch_size=min(_BATCH_BYTES, message_limit // 2),
-            max_request_size=message_limit,
         )
 
     async def start(self) -> None:

@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 
 from afterwit.contracts.events import REPLY, REQUEST, SPAN
-from afterwit.core.assembly.buffers import EVENT_OVERHEAD, Buffer, SpanBuffer, read_links
+from afterwit.core.assembly.buffers import EVENT_OVERHEAD, Buffer
 from afterwit.core.assembly.clock import MAX_SKEW, SAMPLE_EVERY, Clock
+from afterwit.core.assembly.spans import SpanBuffer, read_links
 from afterwit.core.assembly.window import Arrival, Key, RepeatWindow
 from afterwit.core.checkpoint import Checkpoint
 from afterwit.core.events import OWN_OPERATIONS, Envelope, Event, read_envelope
@@ -32,7 +33,9 @@ class Assembler:
         *,
         always_wait: bool = False,
     ) -> None:
-        """With `always_wait`, every turn waits out the reorder grace, not only those that miss a step."""
+        """`always_wait` is for files: every turn waits out the reorder grace, and once the input has been
+        seen out of order, a turn that misses steps waits up to the idle timeout.
+        """
         self.position = checkpoint.read_from
         self.ended: list[Buffer] = []
         """For the caller to take, and to `release` once their reflections are on their way out."""
@@ -43,13 +46,15 @@ class Assembler:
         self._is_failure = is_failure
         self._always_wait = always_wait
         self._restoring = checkpoint if checkpoint.read_from < checkpoint.position else None
-        self._clock = Clock()
+        self._clock = Clock(settings.idle_timeout)
         self._window = RepeatWindow(self.position, settings.repeat_window, settings.repeat_window_records)
         self._open: dict[Key, Buffer] = {}
         self._in_grace: dict[Key, Buffer] = {}
         self._unpublished: dict[int, Buffer] = {}
         self._next_timeout = self._next_grace = math.inf
         self._until_sample = 1
+        self._batches_behind = math.inf
+        self._saw_disorder = False
         self._added_bytes = self._removed_bytes = 0
 
     @property
@@ -77,6 +82,7 @@ class Assembler:
         max_record, max_bytes = settings.max_record_bytes, settings.max_turn_bytes
         max_events = settings.max_turn_events
         events = added_bytes = 0
+        self._batches_behind += 1
         for record in records:
             offset, value = record.offset, record.value or b""
             if self._restoring is not None and offset >= self._restoring.position:
@@ -84,11 +90,11 @@ class Assembler:
                 events = 0
             time = record.timestamp / 1000
             if time > clock.highest:
-                time = clock.highest = clock.highest if time > now + MAX_SKEW else min(time, now)
+                time = clock.highest = (clock.highest or now) if time > now + MAX_SKEW else min(time, now)
             self._until_sample -= 1
             if not self._until_sample:
                 self._until_sample = SAMPLE_EVERY
-                clock.sample(time)
+                self._discount(clock.sample(time))
                 self._expire(offset)
             self.position = offset + 1
             try:
@@ -136,7 +142,13 @@ class Assembler:
 
     def wait(self, seconds: float) -> None:
         """Reports time that passed with nothing left to read."""
-        self._clock.wait(seconds)
+        self._discount(self._clock.wait(seconds))
+        self._batches_behind = 0
+        self._expire(self.position)
+
+    def expire_as_of(self, now: float) -> None:
+        """Trusts the wall clock, for a run that is about to end and so cannot wait."""
+        self._clock.move_to(now)
         self._expire(self.position)
 
     def end_all(self) -> None:
@@ -224,7 +236,11 @@ class Assembler:
             ):
                 self.counts["repeat"] += 1
                 return None
-            if previous is not None and not links.root and previous.ended_after(envelope.timestamp):
+            if (
+                previous is not None
+                and not links.root
+                and previous.seconds_since_end(envelope.timestamp) <= 0
+            ):
                 self.counts["late"] += 1
                 return None
         if listed or buffer is None:
@@ -243,7 +259,7 @@ class Assembler:
             self._end(earlier)
         previous = self._window.get(key)
         buffer = self._open[key] = kind(key, envelope, offset, time, self._window.start, previous)
-        buffer.restored = self._is_listed(offset)
+        buffer.born, buffer.restored = self._clock.age, self._is_listed(offset)
         if self._restoring is None or buffer.restored:
             self._unpublished[offset] = buffer
         self._added_bytes += buffer.size
@@ -258,8 +274,8 @@ class Assembler:
         elif isinstance(buffer, SpanBuffer):
             self._start_grace(buffer, buffer.last_seen + self._settings.span_grace)
         elif self._always_wait or buffer.restored or buffer.misses_steps():
-            if buffer.ends_at is None:
-                self._start_grace(buffer, buffer.last_seen + self._settings.reorder_grace)
+            self._saw_disorder |= offset > buffer.marker_offset
+            self._start_grace(buffer, buffer.last_seen + self._settings.reorder_grace)
         else:
             self._end(buffer)
 
@@ -268,26 +284,33 @@ class Assembler:
         self._in_grace[buffer.key] = buffer
         self._next_grace = min(self._next_grace, until)
 
+    def _discount(self, jump: float) -> None:
+        """At the partition's end no time passes unseen, so a jump only shows that two clocks differ."""
+        if self._batches_behind <= 1 and jump > self._settings.idle_timeout / 10:
+            for buffer in self._open.values():
+                buffer.last_seen = min(self._clock.now, buffer.last_seen + jump)
+
+    def _life_left(self, buffer: Buffer) -> float:
+        return buffer.born + self._settings.max_turn_age - self._clock.age
+
     def _deadline(self, buffer: Buffer) -> float:
-        return min(
-            buffer.last_seen + self._settings.idle_timeout, buffer.opened + self._settings.max_turn_age
-        )
+        return min(buffer.last_seen + self._settings.idle_timeout, self._clock.now + self._life_left(buffer))
 
     def _expire(self, offset: int) -> None:
         """Scans at most a hundred times in a timeout, however many turns are open."""
         now, settings = self._clock.now, self._settings
         self._window.advance(offset, now)
         if now >= self._next_grace:
+            patient = self._always_wait and self._saw_disorder
             self._next_grace = now + settings.reorder_grace / 10 if self._in_grace else math.inf
             for buffer in [each for each in self._in_grace.values() if (each.ends_at or 0) <= now]:
                 if not buffer.restored:
                     self._leave_grace(buffer)
-                    if buffer.is_whole:
+                    if buffer.is_whole and not (patient and buffer.misses_steps()):
                         self._end(buffer)
         if now >= self._next_timeout:
             for buffer in [each for each in self._open.values() if self._deadline(each) <= now]:
-                too_old = now - buffer.opened >= settings.max_turn_age
-                if not buffer.restored and (buffer.ends_at is None or too_old):
+                if not buffer.restored and (buffer.ends_at is None or self._life_left(buffer) <= 0):
                     self._end(buffer)
             soonest = min(map(self._deadline, self._open.values()), default=math.inf)
             self._next_timeout = max(soonest, now + min(settings.idle_timeout, settings.max_turn_age) / 100)
@@ -304,8 +327,8 @@ class Assembler:
         if repeats := buffer.drop_repeats():
             self.counts["repeat"] += repeats
         ours = self._restoring is None or buffer.restored
-        if not buffer.restored and buffer.is_stragglers:
-            self.counts["late"] += len(buffer.records)
+        if buffer.previous is not None and not buffer.restored and (buffer.is_resent or buffer.is_stragglers):
+            self.counts["repeat" if buffer.is_resent else "late"] += len(buffer.records)
             if ours:
                 self.release(buffer)
             return

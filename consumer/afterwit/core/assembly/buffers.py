@@ -1,27 +1,26 @@
-"""The records of one open turn, or of one trace's spans."""
+"""The records of one open turn, and which further events belong to it."""
 
 from array import array
 from collections.abc import Callable
 from typing import Final
 
-import msgspec
-
-from afterwit.contracts.events import REQUEST
+from afterwit.contracts.events import REPLY, REQUEST
 from afterwit.core.assembly.trimming import trim
-from afterwit.core.assembly.window import Arrival, Ended, Key
-from afterwit.core.events import Envelope, Event, read_envelope
-from afterwit.errors import Unreadable
+from afterwit.core.assembly.window import MOST_FINGERPRINTS, Arrival, Ended, Key
+from afterwit.core.events import Envelope, Event, canonical, read_envelope
 
 # What Python spends beyond the payload, so that the byte limits also hold for tiny events and turns.
 EVENT_OVERHEAD: Final = 80
 TURN_OVERHEAD: Final = 600
 
 _INHERITED_EVENTS: Final = 2000
-_REMEMBERED_OF_CUT_TURN: Final = 100_000
 
 
 class Buffer:
     __slots__ = (
+        "_at_marker",
+        "_awaited_events",
+        "born",
         "ends_at",
         "first_offset",
         "has_request",
@@ -56,6 +55,8 @@ class Buffer:
         self.turn_id = envelope.turn_id
         self.first_offset = self.last_offset = self.marker_offset = offset
         self.opened = self.last_seen = time
+        self.born = 0.0
+        """The clock's `age` when it opened."""
         self.window_start = window_start
         self.previous = previous
         """The last turn with this key, if it is still in the repeat window."""
@@ -70,6 +71,8 @@ class Buffer:
         """Whether a checkpoint named it."""
         self.trimmed = b""
         """Fingerprints of the records from before it was cut."""
+        self._at_marker: Ended | None = None
+        self._awaited_events = 0
 
     def admits(self, envelope: Envelope, record: bytes, idle: bool) -> Arrival | None:
         """None if the event belongs here; `NEW` if it ends this turn and begins another."""
@@ -80,22 +83,41 @@ class Buffer:
             return None
         if self.marker is not None:
             # Waiting for stragglers: whatever would have been late or a repeat joins in.
-            return Arrival.NEW if self.summary().classify(envelope, record) is Arrival.NEW else None
+            so_far = self._at_marker = self._at_marker or self.summary()
+            so_far.has_request = self.has_request
+            return Arrival.NEW if so_far.classify(envelope, record) is Arrival.NEW else None
         if envelope.operation != REQUEST:
             return None
+        taken = step is not None and step in self.steps
         if self.has_request:
-            restarts = step is not None and step in self.steps and record not in self.records
-            return Arrival.NEW if restarts or idle else None
+            return Arrival.NEW if idle or (taken and not self._has_equal(record, step)) else None
+        if taken and step != self.steps[-1]:
+            return Arrival.NEW
         if self.previous is not None and not self._follows_request(self.previous, step):
             return Arrival.NEW
         return None
 
+    def _has_equal(self, record: bytes, step: int | None) -> bool:
+        others = (other for other, at in zip(self.records, self.steps, strict=True) if at == step)
+        return canonical(record) in map(canonical, others)
+
     def _repeats_previous(self, previous: Ended, envelope: Envelope, record: bytes) -> bool:
-        # A second turn whose steps start again may well have some equal events, so a step alone
-        # marks a repeat only where this turn has no room for it.
-        step, first = envelope.step, self.steps[0] if self.steps else None
-        no_room = step is not None and first is not None and (step in self.steps or step < first)
-        return (envelope.timestamp is not None or no_room) and previous.holds(record)
+        step, first, latest = envelope.step, self.steps[0], self.steps[-1]
+        if (step is None and envelope.timestamp is None) or not previous.holds(record):
+            return False
+        if (
+            envelope.timestamp is not None
+            or step is None
+            or first is None
+            or first > (previous.last_step or 0)
+        ):
+            return True
+        # A second turn whose steps start again may well have some equal events. There, one is a repeat
+        # only if it is not the next in line.
+        if step == latest:
+            return envelope.operation in (REQUEST, REPLY)
+        skips_ahead = previous.steps is None and latest is not None and step > latest + 1
+        return skips_ahead or step < first or step in self.steps
 
     def _follows_request(self, previous: Ended, request_step: int | None) -> bool:
         """Whether the events so far overtook this request, or are stragglers of the turn before."""
@@ -106,15 +128,22 @@ class Buffer:
         return request_step < first and (last is None or not request_step <= last < first)
 
     def misses_steps(self) -> bool:
-        steps = set(self.steps)
-        steps.discard(None)
-        if not steps or self.trimmed or self.marker is None or self.marker.step is None:
+        if self.trimmed or self.marker is None or self.marker.step is None:
             return False
-        first: int = min(steps)  # type: ignore[type-var,assignment]
-        expected = (
-            1 if self.previous is None or self.previous.last_step is None else self.previous.last_step + 1
-        )
-        return first > max(1, expected) or len(steps) <= self.marker.step - first
+        if len(self.steps) < self._awaited_events:
+            return True
+        steps = {step for step in self.steps if step is not None}
+        first, before = min(steps), self.previous.last_step if self.previous else None
+        missing = max(self.marker.step - first + 1 - len(steps), int(first > max(1, (before or 0) + 1)))
+        self._awaited_events = len(self.steps) + missing
+        return missing > 0
+
+    @property
+    def is_resent(self) -> bool:
+        """The turn before, spelled another way: it would get the same id."""
+        if self.previous is None or self.previous.opening != hash(canonical(self.records[0])):
+            return False
+        return _is_stamped(self.records[0])
 
     @property
     def is_whole(self) -> bool:
@@ -135,28 +164,29 @@ class Buffer:
         return len(self.records) == 1 and previous.events > 1 and again
 
     def drop_repeats(self) -> int:
-        """Keeps the first of equal records that carry a step or a timestamp."""
-        if len(set(self.records)) == len(self.records):
+        """Keeps the first of equal events that carry a step or a timestamp."""
+        count = len(self.records)
+        shares_steps = len(set(self.steps)) < count - max(0, self.steps.count(None) - 1)
+        if not shares_steps and len(set(self.records)) == count:
             return 0
         seen: set[bytes] = set()
         kept = []
         for record in self.records:
-            if record in seen:
-                envelope, _ = read_envelope(record)
-                if envelope.step is not None or envelope.timestamp is not None:
-                    continue
-            seen.add(record)
-            kept.append(record)
-        dropped = len(self.records) - len(kept)
-        self._hold(kept)
-        return dropped
+            identity = canonical(record)
+            if identity not in seen or not _is_stamped(record):
+                seen.add(identity)
+                kept.append(record)
+        if len(kept) < count:
+            self._hold(kept)
+        return count - len(kept)
 
     def cut_to(self, size: int, events: int, is_failure: Callable[[Event], bool]) -> None:
-        self.trimmed = (self.trimmed + self._fingerprints())[-8 * _REMEMBERED_OF_CUT_TURN :]
+        self.trimmed = (self.trimmed + self._fingerprints())[-8 * MOST_FINGERPRINTS :]
         self._hold(trim(self.trace_id, self.records, size, events, is_failure))
 
     def _hold(self, records: list[bytes]) -> None:
         self.records = records
+        self._awaited_events = 0
         self.steps = [read_envelope(record)[0].step for record in records]
         self.size = TURN_OVERHEAD + sum(map(len, records)) + EVENT_OVERHEAD * len(records)
 
@@ -166,9 +196,12 @@ class Buffer:
     def summary(self) -> Ended:
         fingerprints = self.trimmed + self._fingerprints()
         if self.previous is not None:
-            fingerprints = self.previous.fingerprints[-8 * _INHERITED_EVENTS :] + fingerprints
+            fingerprints = bytes(self.previous.fingerprints[-8 * _INHERITED_EVENTS :]) + fingerprints
         end_time = self.marker.timestamp if self.marker else None
-        ended = Ended(fingerprints, len(self.records), end_time, self.has_request, self.marker is not None)
+        opening = hash(canonical(self.records[0]))
+        ended = Ended(
+            fingerprints, opening, len(self.records), end_time, self.has_request, self.marker is not None
+        )
         if steps := {step for step in self.steps if step is not None}:
             ended.first_step, ended.last_step = min(steps), max(steps)
             if len(steps) <= ended.last_step - ended.first_step and not self.trimmed:
@@ -176,70 +209,6 @@ class Buffer:
         return ended
 
 
-class SpanLinks(msgspec.Struct, gc=False):
-    span_id: str
-    parent_span_id: str | None = None
-    root: bool = False
-
-
-_decode_links = msgspec.json.Decoder(SpanLinks).decode
-
-
-def read_links(record: bytes) -> SpanLinks:
-    try:
-        return _decode_links(record)
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise Unreadable("not_an_event", f"not a span event: {error}") from None
-
-
-class SpanBuffer(Buffer):
-    """Its `marker` is the latest root span. It may hold several turns, or none."""
-
-    __slots__ = ("parents",)
-
-    def __init__(
-        self,
-        key: Key,
-        envelope: Envelope,
-        offset: int,
-        time: float,
-        window_start: int,
-        previous: Ended | None,
-    ) -> None:
-        super().__init__(key, envelope, offset, time, window_start, previous)
-        self.parents: dict[str, str | None] = {}
-
-    def _awaited(self) -> frozenset[str]:
-        return frozenset(filter(None, self.parents.values())).difference(self.parents)
-
-    @property
-    def is_whole(self) -> bool:
-        """A span whose parent is yet to come belongs to a run that is still going."""
-        return self.marker is not None and (bool(self.trimmed) or not self._awaited())
-
-    @property
-    def is_stragglers(self) -> bool:
-        return False
-
-    def judged_runs(self) -> set[str]:
-        """The spans here that enclose ones which were published earlier, after an idle timeout."""
-        judged: set[str] = set()
-        span: str | None
-        for span in (self.previous and self.previous.awaited_spans) or ():
-            while span is not None and span not in judged:
-                judged.add(span)
-                span = self.parents.get(span)
-        return judged
-
-    def cut_to(self, size: int, events: int, is_failure: Callable[[Event], bool]) -> None:
-        super().cut_to(size, events, is_failure)
-        self.parents.clear()
-
-    def _fingerprints(self) -> bytes:
-        return array("q", map(hash, self.parents)).tobytes()
-
-    def summary(self) -> Ended:
-        ended = super().summary()
-        inherited = self.judged_runs() - self.parents.keys()
-        ended.awaited_spans = (self._awaited() | inherited) or None
-        return ended
+def _is_stamped(record: bytes) -> bool:
+    envelope, _ = read_envelope(record)
+    return envelope.step is not None or envelope.timestamp is not None

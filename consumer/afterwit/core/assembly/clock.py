@@ -15,18 +15,31 @@ class Clock:
     cannot expire anything. Wall time counts only while there is nothing left to read.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, longest_step: float) -> None:
         self.now = 0.0
         self.highest = 0.0
+        self.age = 0.0
+        """Like `now`, but a jump adds at most `longest_step`, so one bad time makes no turn too old."""
+        self._longest_step = longest_step
         self._samples = deque([0.0] * 3, maxlen=3)
 
-    def sample(self, record_time: float) -> None:
+    def sample(self, record_time: float) -> float:
+        """Returns how far the clock moved."""
         self._samples.append(record_time)
-        self.now = max(self.now, min(self._samples))
+        return self.move_to(min(self._samples))
 
-    def wait(self, seconds: float) -> None:
-        """Adds time spent at the partition's end.
+    def wait(self, seconds: float) -> float:
+        """Adds time spent at the partition's end, and returns how much further the newest record took it.
 
         Never a jump to the wall clock, which would expire the turns of a producer whose clock is behind.
         """
-        self.now = max(self.now + seconds, self.highest)
+        self.now += seconds
+        self.age += seconds
+        return self.move_to(self.highest)
+
+    def move_to(self, time: float) -> float:
+        step = max(0.0, time - self.now)
+        if self.now:
+            self.age += min(step, self._longest_step)
+        self.now += step
+        return step

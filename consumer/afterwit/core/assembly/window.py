@@ -1,5 +1,6 @@
 """Remembers recent turns, to tell a repeat or a straggler from the start of a new turn."""
 
+import math
 import struct
 from collections import deque
 from dataclasses import dataclass, field
@@ -12,6 +13,8 @@ from afterwit.contracts.events import REPLY, REQUEST, epoch_seconds
 from afterwit.core.events import Envelope
 
 Key = str | tuple[str, str | None]
+
+MOST_FINGERPRINTS: Final = 100_000
 
 _GENERATIONS: Final = 4
 _pack: Final = struct.Struct("q").pack
@@ -26,8 +29,10 @@ class Arrival(Enum):
 class Ended(msgspec.Struct, gc=False):
     """The little that is kept of a turn that has ended."""
 
-    fingerprints: bytes
+    fingerprints: bytes | bytearray
     """Eight bytes for each event, of this turn and of the last ones before it with the same key."""
+    opening: int
+    """A hash of its first event that does not depend on spelling."""
     events: int
     end_time: float | str | None
     has_request: bool
@@ -46,33 +51,41 @@ class Ended(msgspec.Struct, gc=False):
             return False
         return step < self.first_step or (self.steps is not None and step not in self.steps)
 
-    def ended_after(self, timestamp: float | str | None) -> bool:
+    def seconds_since_end(self, timestamp: float | str | None) -> float:
+        """Infinite if either time is unknown."""
         seconds, end = epoch_seconds(timestamp), epoch_seconds(self.end_time)
-        return seconds is not None and end is not None and seconds <= end
+        return math.inf if seconds is None or end is None else seconds - end
 
     def classify(self, envelope: Envelope, record: bytes) -> Arrival:
         """Says what an event is that has this turn's key and comes after its end."""
         step, timestamp = envelope.step, envelope.timestamp
         if (step is not None or timestamp is not None) and self.holds(record):
             return Arrival.REPEAT
-        step_taken = step is not None and self.last_step is not None and step <= self.last_step
-        earlier = self.lacks_step(step) or (
-            self.ended_after(timestamp) and not (step is not None and timestamp == self.end_time)
-        )
+        since_end = self.seconds_since_end(timestamp)
+        earlier = self.lacks_step(step) or since_end < 0
         if envelope.operation == REQUEST:
             return Arrival.LATE if earlier and not self.has_request else Arrival.NEW
-        # The rest of a turn that timed out is no second turn.
-        return Arrival.LATE if earlier or not (self.has_marker or step_taken) else Arrival.NEW
+        if not self.has_marker:
+            # The rest of a turn that timed out is no second turn.
+            starts_again = step is not None and step == self.first_step != self.last_step
+            return Arrival.NEW if starts_again else Arrival.LATE
+        # With coarse times, only a missing request tells a straggler from the next turn.
+        simultaneous = since_end == 0 and step is None and self.has_request
+        return Arrival.LATE if earlier or simultaneous else Arrival.NEW
 
     def add_straggler(self, envelope: Envelope, record: bytes) -> None:
         """Follows a turn that timed out to its real end, after which its key is free for another."""
+        if not isinstance(self.fingerprints, bytearray):
+            self.fingerprints = bytearray(self.fingerprints)
+        self.fingerprints += _pack(hash(record))
+        del self.fingerprints[: -8 * MOST_FINGERPRINTS]
+        self.events += 1
         if self.has_marker:
             return
         if envelope.step is not None and self.last_step is not None and envelope.step > self.last_step:
             self.last_step = envelope.step
         if envelope.operation == REPLY:
             self.has_marker, self.end_time = True, envelope.timestamp
-            self.fingerprints += _pack(hash(record))
 
 
 @dataclass(slots=True)

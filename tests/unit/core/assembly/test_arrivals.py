@@ -165,3 +165,57 @@ def test_a_run_whose_first_spans_timed_out_gets_no_second_reflection():
     assert len(partition.turns()) == 1
     partition.send(span("second", "run", 400, **tool), span("run", None, 401, role="agent", text="Done."))
     assert partition.wait(6).turns() == []
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        [TURN[2], TURN[2], TURN[3]],
+        [TURN[3], TURN[2]],
+        [TURN[2] | {"step": 2}, TURN[3]],
+        [*TURN[2:], *TURN],
+    ],
+)
+def test_a_turn_that_timed_out_gets_no_second_record_however_its_rest_comes(rest):
+    partition = Partition().send(*TURN[:2]).wait(301).send(*rest).wait(301)
+    assert [reflection.outcome for reflection in partition.reflections()] == ["incomplete"]
+
+
+@pytest.mark.parametrize("again", [TURN, TURN[-1:]])
+def test_a_trailing_event_does_not_hide_a_repeat(again):
+    partition = Partition().send(*TURN, {"trace_id": "a", "operation": "usage"}, *again).wait(301)
+    assert len(partition.turns()) == 1
+
+
+def test_equal_events_with_their_keys_in_another_order_are_repeats():
+    respelled = [dict(reversed(event.items())) for event in TURN]
+    partition = Partition().send(TURN[0], respelled[0], TURN[1], respelled[1], *TURN[2:], *respelled)
+    assert partition.wait(301).steps() == [[1, 2, 3, 4]]
+
+
+def test_an_old_marker_that_is_repeated_early_does_not_end_a_turn_whose_steps_start_again():
+    second = numbered("a", request("two"), *call("pay"), *call("send"), reply("two"))
+    assert Partition().send(*TURN, second[0], TURN[-1], *second[1:]).steps() == [
+        [1, 2, 3, 4],
+        [1, 2, 3, 4, 5, 6],
+    ]
+
+
+def test_a_request_ends_a_crashed_turn_that_had_none():
+    partition = Partition().send(*timed_out_twice("a")[:-1], *TURN)
+    assert [(each.outcome, each.failures) for each in partition.reflections()] == [
+        ("incomplete", 2),
+        ("replied", 0),
+    ]
+
+
+def test_two_turns_within_one_second_of_coarse_timestamps_stay_two():
+    turns = [unnumbered(numbered("a", request(text), reply(text), timestamp=NOW)) for text in "12"]
+    assert len(Partition().send(*turns[0], *turns[1]).turns()) == 2
+
+
+def test_the_grace_lasts_while_missing_steps_keep_coming():
+    partition = Partition()
+    for event in reversed(plain_turn("a", calls=5)):
+        partition.send(event).wait(1.5)
+    assert partition.steps() == [list(range(1, 13))]

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.support.assembly import NOW, Partition
 from tests.support.turns import call, numbered, plain_turn, request
 
@@ -54,3 +56,17 @@ def test_an_endless_turn_is_published_once_at_the_maximum_age_and_frees_the_offs
         partition.send(*numbered("a", *call("poll", n=step), start=step)).wait(100)
     assert [reflection.outcome for reflection in partition.reflections()] == ["incomplete"]
     assert partition.assembler.checkpoint().offset == len(partition.log)
+
+
+@pytest.mark.parametrize("first_stamp", [NOW + 600, 1])
+def test_a_bad_time_on_the_very_first_record_does_not_age_its_turn(first_stamp):
+    partition = Partition().send(TURN[0], at=first_stamp).wait(1)
+    for event in TURN[1:]:
+        partition.send(event).wait(1)
+    assert partition.steps() == [[1, 2, 3, 4]]
+
+
+def test_at_the_partitions_end_another_producers_clock_expires_nothing():
+    partition = Partition().send(*TURN[:2], at=NOW - 600).wait(1)
+    partition.send(plain_turn("punctual")[0]).wait(1)
+    assert partition.send(*TURN[2:], at=NOW - 598).steps() == [[1, 2, 3, 4]]
