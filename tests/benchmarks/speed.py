@@ -123,8 +123,8 @@ def throughput(deployment, turns, count):
     with Consumers(anew(deployment), count) as consumers:
         consumers.wait_until_shared()
         started, done = time.monotonic(), consumers.total("turns_total")
-        wait_for(lambda: consumers.total("turns_total") >= turns, "the backlog", 600)
-        return (turns - done) * traffic.EVENTS_A_TURN / (time.monotonic() - started)
+        wait_for(lambda: consumers.total("turns_total") >= 0.98 * turns, "the backlog", 120)
+        return (consumers.total("turns_total") - done) * traffic.EVENTS_A_TURN / (time.monotonic() - started)
 
 
 def latencies(kafka, rate, event_bytes, seconds=10):

@@ -132,6 +132,17 @@ class _Partition:
             await self._commit()
 
     async def _commit(self) -> None:
+        """If the partition is taken away meanwhile, a commit that still succeeds must be counted."""
+        commit = asyncio.create_task(self._commit_and_count())
+        try:
+            await asyncio.shield(commit)
+        except asyncio.CancelledError:
+            await asyncio.wait([commit], timeout=1)
+            commit.cancel()
+            await asyncio.gather(commit, return_exceptions=True)
+            raise
+
+    async def _commit_and_count(self) -> None:
         settings, metrics = self.settings, self.pipeline.metrics
         output, checkpoint = self.stream.take(), self.stream.assembler.checkpoint()
         self.committed_at = time.monotonic()

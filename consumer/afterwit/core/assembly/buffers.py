@@ -90,7 +90,8 @@ class Buffer:
             return None
         taken = step is not None and step in self.steps
         if self.has_request:
-            return Arrival.NEW if idle or (taken and not self._has_equal(record, step)) else None
+            again = (idle or taken) and not (self._has_equal(record, step) and _is_stamped(record))
+            return Arrival.NEW if again else None
         if taken and step != self.steps[-1]:
             return Arrival.NEW
         if self.previous is not None and not self._follows_request(self.previous, step):

@@ -24,6 +24,8 @@ _SUGGESTS_STATUS = re.compile(
     r"|upstream|api|service|server|backend|gateway|proxy|endpoint"
     rf"|(?:get|post|put|patch|delete|url:?) [0/]\S*)|[-=]>){_JOINED}"
 )
+# All that the error says is who answered, and what: "crm: 401", "rc=404".
+_ONLY_A_LABEL = re.compile(r"^(?!\w*id\b)[\w.-]+: $|\b(?:rc|ret|resp|result)=$")
 _COUNTS = re.compile(r"(?:many|limit|size|length|count|max\w*|large|long|line|row)\b[^,;]{0,12}$")
 _RECEIVED = re.compile(r"\b(?:got|received|unexpected|ended with|failed,)(?: an?)?:? $")
 _AFTER_STATUS = re.compile(r" (?:client error|server error|error|response|status)\b")
@@ -50,7 +52,7 @@ def _is_status(number: re.Match[str]) -> bool:
     # What follows are mere hints, which a count or an id could meet by chance.
     if code not in _COMMON:
         return False
-    if _SUGGESTS_STATUS.search(before):
+    if _SUGGESTS_STATUS.search(before) or _ONLY_A_LABEL.search(before):
         return True
     if _RECEIVED.search(before):
         return not re.search(r"\bexpected", before) or "expected 200" in before

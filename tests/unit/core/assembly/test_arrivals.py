@@ -219,3 +219,8 @@ def test_the_grace_lasts_while_missing_steps_keep_coming():
     for event in reversed(plain_turn("a", calls=5)):
         partition.send(event).wait(1.5)
     assert partition.steps() == [list(range(1, 13))]
+
+
+def test_a_request_repeated_after_a_long_gap_in_a_backlog_stays_in_its_turn():
+    partition = Partition().send(*TURN[:2], at=NOW - 400).send(TURN[0], *TURN[2:])
+    assert partition.steps() == [[1, 2, 3, 4]]

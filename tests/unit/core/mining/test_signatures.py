@@ -125,6 +125,8 @@ def test_forty_kinds_with_varying_details_give_forty_signatures():
         "upstream_status={}",
         "<Response [{}]>",
         "HTTP_{}",
+        "crm: {}",
+        "lookup ended, rc={}",
         "Unexpected {} from billing",
         "{} while fetching the page",
         "Response status code does not indicate success: {}",
