@@ -79,24 +79,24 @@ class Assembler:
     def add(self, records: Iterable[Record], now: float) -> None:
         """The hot loop: most events only join their turn, and take no call beyond the parser's."""
         settings, clock, open_buffers = self._settings, self._clock, self._open
-        max_record, max_bytes = settings.max_record_bytes, settings.max_turn_bytes
+        max_record, max_bytes = int(settings.max_record_bytes), int(settings.max_turn_bytes)
         max_events = settings.max_turn_events
         events = added_bytes = 0
+        restoring, until_sample, offset = self._restoring, self._until_sample, self.position - 1
         self._batches_behind += 1
         for record in records:
             offset, value = record.offset, record.value or b""
-            if self._restoring is not None and offset >= self._restoring.position:
+            if restoring is not None and offset >= restoring.position:
                 self._finish_restoring()
-                events = 0
+                restoring, events = None, 0
             time = record.timestamp / 1000
             if time > clock.highest:
                 time = clock.highest = (clock.highest or now) if time > now + MAX_SKEW else min(time, now)
-            self._until_sample -= 1
-            if not self._until_sample:
-                self._until_sample = SAMPLE_EVERY
+            until_sample -= 1
+            if not until_sample:
+                until_sample = SAMPLE_EVERY
                 self._discount(clock.sample(time))
                 self._expire(offset)
-            self.position = offset + 1
             try:
                 if len(value) > max_record:
                     raise Unreadable("too_large", f"{len(value)} bytes; --max-record-bytes is {max_record}")
@@ -108,12 +108,12 @@ class Assembler:
                     or envelope.operation in _NEEDS_A_LOOK
                     or buffer.previous is not None
                     or buffer.marker is not None
-                    or self._restoring is not None
+                    or restoring is not None
                 )
                 if not plain:
                     buffer = self._place(key, buffer, envelope, value, offset, max(time, clock.now))
             except Unreadable as problem:
-                if self._restoring is None:
+                if restoring is None:
                     self.unreadable.append((record, problem))
                 continue
             events += 1
@@ -130,8 +130,9 @@ class Assembler:
                 self._hold_to_limits(buffer)
             if not plain:
                 self._check_end(buffer, offset)
+        self.position, self._until_sample = offset + 1, until_sample
         self._added_bytes += added_bytes
-        if self._restoring is None:
+        if restoring is None:
             self.counts["events"] += events
 
     def skip_to(self, position: int) -> None:

@@ -128,11 +128,18 @@ class Buffer:
         last = previous.last_step
         return request_step < first and (last is None or not request_step <= last < first)
 
+    def _is_orderly(self) -> bool:
+        """Steps 1, 2, 3… in that order, as in nearly every turn: nothing is missing, and nothing repeated."""
+        steps = self.steps
+        return steps[-1] == len(steps) and steps == list(range(1, len(steps) + 1))
+
     def misses_steps(self) -> bool:
         if self.trimmed or self.marker is None or self.marker.step is None:
             return False
         if len(self.steps) < self._awaited_events:
             return True
+        if self.marker.step <= len(self.steps) and self._is_orderly():
+            return False
         steps = {step for step in self.steps if step is not None}
         first, before = min(steps), self.previous.last_step if self.previous else None
         missing = max(self.marker.step - first + 1 - len(steps), int(first > max(1, (before or 0) + 1)))
@@ -166,6 +173,8 @@ class Buffer:
 
     def drop_repeats(self) -> int:
         """Keeps the first of equal events that carry a step or a timestamp."""
+        if self._is_orderly():
+            return 0
         count = len(self.records)
         shares_steps = len(set(self.steps)) < count - max(0, self.steps.count(None) - 1)
         if not shares_steps and len(set(self.records)) == count:
@@ -203,7 +212,9 @@ class Buffer:
         ended = Ended(
             fingerprints, opening, len(self.records), end_time, self.has_request, self.marker is not None
         )
-        if steps := {step for step in self.steps if step is not None}:
+        if self._is_orderly():
+            ended.first_step, ended.last_step = 1, len(self.steps)
+        elif steps := {step for step in self.steps if step is not None}:
             ended.first_step, ended.last_step = min(steps), max(steps)
             if len(steps) <= ended.last_step - ended.first_step and not self.trimmed:
                 ended.steps = frozenset(steps)
