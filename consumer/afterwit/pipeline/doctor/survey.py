@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Final, Literal
 
 from afterwit.contracts.events import REPLY, SPAN, epoch_seconds
-from afterwit.core.assembly.buffers import read_links
 from afterwit.core.assembly.clock import MAX_SKEW
+from afterwit.core.assembly.spans import read_links
 from afterwit.core.events import OWN_OPERATIONS, Envelope, read_envelope, read_event
 from afterwit.core.records import Record
 from afterwit.core.redaction import Redactor
