@@ -15,7 +15,7 @@ demo: install  ## The whole loop on an embedded broker
 	$(BIN)/afterwit demo
 
 test: install  ## All tests; those on Apache Kafka need Java 17+ and Maven
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .
