@@ -32,7 +32,7 @@ class Group:
         self._worker = worker
         self._workers: dict[int, asyncio.Task[None]] = {}
         self._positions: dict[int, int] = {}
-        self._working: set[int] = set()
+        self._claims: dict[int, Claim] = {}
         self._read_to: dict[int, int] = {}
         self._broker_answers = True
         self._tasks: set[asyncio.Task[None]] = set()
@@ -73,7 +73,7 @@ class Group:
             return "the broker does not answer"
         if not self._ledger.membership.settled.is_set():
             return "joining the group"
-        if waiting := sorted(self._workers.keys() - self._working):
+        if waiting := sorted(self._workers.keys() - self._claims.keys()):
             return f"not yet working on partitions {waiting}"
         return None
 
@@ -115,11 +115,13 @@ class Group:
         async with self._ledger.claim(partition) as claim:
             self._metrics.restores.inc()
             self._positions[partition] = claim.checkpoint.position
-            self._working.add(partition)
+            self._claims[partition] = claim
             try:
                 await self._worker(self, claim)
             finally:
-                self._working.discard(partition)
+                # The partition may have left and come back while this worker wound down.
+                if self._claims.get(partition) is claim:
+                    del self._claims[partition]
 
     def _start(self, chore: Chore) -> asyncio.Task[None]:
         def note(state: RetryCallState) -> None:
@@ -162,13 +164,20 @@ class Group:
             await asyncio.sleep(2)
 
     async def _stop_when_drained(self, ends: dict[int, int]) -> None:
-        def has_looked() -> bool:
-            """Even with nothing new to read, turns may have timed out since the last run."""
-            return self._ledger.membership.settled.is_set() and all(
-                self._read_to.get(partition, -1) >= ends.get(partition, 0) for partition in self._workers
+        def is_done(partition: int) -> bool:
+            """It must have been read even if nothing is new: turns may have timed out since the last run."""
+            claim, end = self._claims.get(partition), ends.get(partition, 0)
+            return (
+                claim is not None and min(claim.checkpoint.settled, self._read_to.get(partition, -1)) >= end
             )
 
-        while not (has_looked() and await self._ledger.has_settled(ends)):  # noqa: ASYNC110
+        async def is_drained() -> bool:
+            if not (self._ledger.membership.settled.is_set() and all(map(is_done, self._workers))):
+                return False
+            elsewhere = {partition: end for partition, end in ends.items() if partition not in self._workers}
+            return not elsewhere or await self._ledger.has_settled(elsewhere)
+
+        while not await is_drained():  # noqa: ASYNC110
             await asyncio.sleep(0.25)
         log.info("drained")
         self.stopping.set()

@@ -52,7 +52,7 @@ class Ledger:
             yield claim
 
     async def has_settled(self, ends: Mapping[int, int]) -> bool:
-        """Whether the group, in any of its processes, has published all that ended before `ends`."""
+        """Whether the group has published all that ended before `ends`."""
         committed = await self.cluster.committed(self.settings.group, self.topic, ends)
         for partition, end in ends.items():
             stored = committed.get(partition)

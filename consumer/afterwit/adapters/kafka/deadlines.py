@@ -17,7 +17,13 @@ _DENIED = {
     errors.TransactionalIdAuthorizationFailed: "the transactional id",
     errors.ClusterAuthorizationFailedError: "the cluster",
 }
-_PERMANENT = (errors.MessageSizeTooLargeError, errors.InvalidTopicError, errors.InvalidSessionTimeoutError)
+_PERMANENT = (
+    errors.MessageSizeTooLargeError,
+    errors.InvalidTopicError,
+    errors.InvalidSessionTimeoutError,
+    errors.InvalidTransactionTimeout,
+    errors.IncompatibleBrokerVersion,
+)
 
 
 @asynccontextmanager

@@ -34,7 +34,8 @@ class Writer:
 
     async def start(self) -> None:
         name = self._transactional_id
-        async with attempt(f"start transactions as {name}" if name else "start a producer"):
+        transactions = f"start transactions as {name} (--delivery at-least-once needs none)"
+        async with attempt(transactions if name else "start a producer"):
             await self._producer.start()
 
     async def close(self) -> None:

@@ -69,10 +69,6 @@ class Assembler:
     def open_bytes(self) -> int:
         return self._added_bytes - self._removed_bytes
 
-    @property
-    def remembered_turns(self) -> int:
-        return len(self._window)
-
     def buffers(self) -> list[Buffer]:
         return list(self._open.values())
 

@@ -107,9 +107,6 @@ class RepeatWindow:
     def start(self) -> int:
         return self._newest_first[-1].offset
 
-    def __len__(self) -> int:
-        return sum(len(generation.turns) for generation in self._newest_first)
-
     def get(self, key: Key) -> Ended | None:
         for generation in self._newest_first:
             if (ended := generation.turns.get(key)) is not None:

@@ -83,8 +83,9 @@ def test_past_the_window_a_repeat_is_a_new_turn_with_the_same_id(limit):
     (first,) = partition.turns()
     for number in range(50):
         partition.send(*plain_turn(f"other-{number}", calls=1)).wait(1)
-    assert partition.assembler.remembered_turns < 20
-    assert partition.send(*TURN).turns()[-1].reflection_id == first.reflection_id
+    partition.turns()
+    assert partition.assembler.checkpoint().read_from > len(partition.log) - 80
+    assert [turn.reflection_id for turn in partition.send(*TURN).turns()] == [first.reflection_id]
 
 
 def test_a_missing_step_that_comes_after_the_grace_is_late():
