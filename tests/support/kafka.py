@@ -1,15 +1,17 @@
 """Apache Kafka for tests, seen through another client library (librdkafka) than the product's."""
 
 import json
+import operator
 import shutil
 import signal
 import socket
 import subprocess
 import time
 import uuid
+from contextlib import suppress
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
-from confluent_kafka.admin import AdminClient, NewTopic
+from confluent_kafka import Consumer, IsolationLevel, KafkaError, KafkaException, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
 
 from tests.support.data import ROOT
 from tests.support.processes import free_port, missing, wait_for
@@ -62,6 +64,7 @@ class Cluster:
         try:
             metadata = consumer.list_topics(timeout=30).topics.get(topic)
             unread = set(metadata.partitions) if metadata else set()
+            self._let_commits_show(topic, unread)
             consumer.assign([TopicPartition(topic, partition, -2) for partition in unread])
             found, deadline = [], time.monotonic() + 120
             while unread:
@@ -74,6 +77,22 @@ class Cluster:
             return found
         finally:
             consumer.close()
+
+    def _let_commits_show(self, topic, partitions):
+        """A commit is acknowledged just before its markers are written. A transaction may also stay open."""
+        admin, deadline = self.admin(), time.monotonic() + 3
+        latest = {TopicPartition(topic, partition): OffsetSpec.latest() for partition in partitions}
+
+        def ends(level):
+            answers = admin.list_offsets(latest, isolation_level=level, request_timeout=30)
+            return [answers[partition].result().offset for partition in latest]
+
+        while latest and time.monotonic() < deadline:
+            with suppress(KafkaException):
+                written = ends(IsolationLevel.READ_UNCOMMITTED)
+                if all(map(operator.ge, ends(IsolationLevel.READ_COMMITTED), written)):
+                    return
+            time.sleep(0.05)
 
     def read(self, topic):
         return [json.loads(message.value()) for message in self.messages(topic)]

@@ -33,23 +33,30 @@ class Ledger:
         settings = self.settings
         name = f"{settings.group}.{self.topic}.{partition}" if settings.delivery == "exactly-once" else None
         async with self.cluster.writer(name, self.smallest_message_limit) as writer:
-            committed = (await self.cluster.committed(settings.group, self.topic, [partition])).get(partition)
-            if committed and committed.metadata:
-                yield Claim(self, writer, partition, await self.read_checkpoint(partition, committed))
-                return
-            if committed:
-                log.warning(
-                    "the group's offset has no checkpoint, as after a reset; turns open there are cut short",
-                    extra={"partition": partition, "offset": committed.offset},
-                )
-                offset = committed.offset
-            else:
-                present = (await self.cluster.bounds(self.topic))[partition]
-                offset = present.start if settings.start_from == "earliest" else present.stop
-            claim = Claim(self, writer, partition, Checkpoint.at(offset))
-            # At once: a crash before the first commit must not move `latest` or `earliest` on.
-            await claim.commit({}, claim.checkpoint)
-            yield claim
+            yield await self._resume(writer, partition)
+        if name and settings.drain:
+            # A commit is acknowledged a moment before readers can see it. A fence waits for that.
+            async with self.cluster.writer(name):
+                pass
+
+    async def _resume(self, writer: Writer, partition: int) -> "Claim":
+        settings = self.settings
+        committed = (await self.cluster.committed(settings.group, self.topic, [partition])).get(partition)
+        if committed and committed.metadata:
+            return Claim(self, writer, partition, await self.read_checkpoint(partition, committed))
+        if committed:
+            log.warning(
+                "the group's offset has no checkpoint, as after a reset; turns open there are cut short",
+                extra={"partition": partition, "offset": committed.offset},
+            )
+            offset = committed.offset
+        else:
+            present = (await self.cluster.bounds(self.topic))[partition]
+            offset = present.start if settings.start_from == "earliest" else present.stop
+        claim = Claim(self, writer, partition, Checkpoint.at(offset))
+        # At once: a crash before the first commit must not move `latest` or `earliest` on.
+        await claim.commit({}, claim.checkpoint)
+        return claim
 
     async def has_settled(self, ends: Mapping[int, int]) -> bool:
         """Whether the group has published all that ended before `ends`."""
