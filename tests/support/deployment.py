@@ -1,5 +1,6 @@
 """One group's topics, and the flags and readings that go with them."""
 
+import asyncio
 import signal
 import urllib.error
 import urllib.request
@@ -7,6 +8,8 @@ import urllib.request
 from confluent_kafka import Consumer, TopicPartition
 from prometheus_client.parser import text_string_to_metric_families
 
+from afterwit.adapters.kafka import Cluster
+from afterwit.settings.kafka import KafkaSettings
 from tests.support.processes import afterwit
 
 
@@ -37,14 +40,20 @@ class Deployment:
 
     def committed(self, replace_with=None):
         """Partition 0's offset and metadata, which an `(offset, metadata)` pair replaces first."""
-        consumer = Consumer(self.kafka.config | {"group.id": self.group, "enable.auto.commit": False})
-        try:
-            if replace_with:
+        if replace_with:
+            consumer = Consumer(self.kafka.config | {"group.id": self.group, "enable.auto.commit": False})
+            try:
                 consumer.commit(offsets=[TopicPartition(self.topic, 0, *replace_with)], asynchronous=False)
-            (stored,) = consumer.committed([TopicPartition(self.topic, 0)], timeout=30)
-            return stored.offset, stored.metadata or ""
-        finally:
-            consumer.close()
+            finally:
+                consumer.close()
+
+        # Not through confluent-kafka, which at times returns the metadata with stray bytes after it.
+        async def read():
+            async with Cluster(KafkaSettings(brokers=self.kafka.address)) as cluster:
+                return (await cluster.committed(self.group, self.topic, [0]))[0]
+
+        stored = asyncio.run(read())
+        return stored.offset, stored.metadata
 
     def expire(self, before):
         """Does to partition 0 what retention would."""
