@@ -1,4 +1,4 @@
-# From the repository's root: docker build --file deploy/Dockerfile --tag afterwit:0.1.0 .
+# From the repository's root: docker build --file deploy/Dockerfile --tag afterwit:0.3.0 .
 FROM python:3.11.17-slim-bookworm AS base
 
 FROM base AS build

@@ -22,7 +22,7 @@ MARKERS_OF_FIXTURES = {
     "browser": "browser",
     "postgres": "postgres",
 }
-ON_BOTH_DATABASES = {"store", "issues", "lessons", "test_issues_api.py"}
+ON_BOTH_DATABASES = {"store", "learning", "test_issues_api.py"}
 
 
 def pytest_generate_tests(metafunc):

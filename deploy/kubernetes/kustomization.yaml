@@ -11,7 +11,7 @@ resources:
 images:
   - name: afterwit
     newName: registry.example.com/afterwit
-    newTag: 0.1.0
+    newTag: 0.3.0
 
 configMapGenerator:
   # Every process reads these. AFTERWIT_GROUP belongs below: the bridge needs a group of its own.

@@ -18,9 +18,9 @@ import psutil
 
 from afterwit.critique.judge import Judge
 from afterwit.critique.judgment import reflection_of
-from afterwit.issues.catalog import issue_counts
-from afterwit.issues.findings import issue_id_of
-from afterwit.lessons.review import approve
+from afterwit.learning.issues.catalog import issue_counts
+from afterwit.learning.issues.findings import issue_id_of
+from afterwit.learning.lessons.review import approve
 from afterwit.runtime.metrics import Metrics
 from afterwit.settings.critique import CritiqueSettings
 from afterwit.store.database import Store

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from afterwit.contracts.lessons import LessonText
-from afterwit.lessons.memory_file import render_memory
+from afterwit.learning.lessons.memory_file import render_memory
 from tests.support.data import ROOT
 from tests.support.processes import afterwit, environment
 from tests.support.scripted_model import MODEL, Reply, ScriptedModel

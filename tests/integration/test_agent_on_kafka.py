@@ -164,13 +164,13 @@ def test_a_failure_goes_all_the_way_round_into_the_next_prompt(kafka, spawn, tmp
     with tracer:
         assert {agent(f"{day} May") for day in (3, 4, 5)} == {"You book flights."}
         reflect()
-        succeed("lessons", "learn", "--brokers", kafka.address, "--output", output, "--db", db, "--drain")
+        succeed("learn", "--brokers", kafka.address, "--output", output, "--db", db, "--drain")
         listed = map(json.loads, succeed("lessons", "list", "--json", "--db", db).splitlines())
         [lesson] = [each for each in listed if "book_flight" in each["text"]]
         assert (lesson["agent"], lesson["seen"], lesson["status"]) == ("support", 3, "ready")
         succeed("lessons", "approve", lesson["lesson_id"], "--db", db)
         token = {"AFTERWIT_READ_TOKEN": "agents-token-0123456789"}
-        spawn("lessons", "serve", "--db", db, "--port", port, "--withhold", 0, env=token)
+        spawn("serve", "--db", db, "--port", port, "--withhold", 0, env=token)
         wait_for(lambda: run_sync(lessons.recall("support")), "the lessons to be served")
 
         assert lesson["text"] in agent("6 May")

@@ -7,8 +7,8 @@ from unittest import mock
 import pytest
 
 from afterwit.errors import Unreadable
-from afterwit.issues.feedback import awaiting_critique
 from afterwit.kafka import Cluster
+from afterwit.learning.issues.feedback import awaiting_critique
 from afterwit.runtime.feedback import publish_feedback
 from afterwit.settings.kafka import KafkaSettings
 from tests.support.deployment import Deployment, metric

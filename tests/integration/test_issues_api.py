@@ -1,7 +1,7 @@
 import aiohttp
 import pytest
 
-from afterwit.lessons.learning import learn
+from afterwit.learning.learn import learn
 from afterwit.settings.lessons import ServeSettings
 from afterwit.web.server import serving
 from tests.support.reflections import LESSON, recurring, reflection

@@ -11,10 +11,11 @@ from tests.support.reflections import LESSON, critique, recurring, write_reflect
 
 @pytest.fixture
 def lessons(tmp_path, capsys):
-    """Runs `afterwit lessons …` in this process; gives the exit code, standard output and standard error."""
+    """Runs `learn`, `serve` or `lessons …` in this process; gives the exit code, output and errors."""
 
     def run(*words):
-        code = main(["lessons", *map(str, words), "--db", str(tmp_path / "lessons.db")])
+        group = [] if words[0] in ("learn", "serve") else ["lessons"]
+        code = main([*group, *map(str, words), "--db", str(tmp_path / "lessons.db")])
         return code, *capsys.readouterr()
 
     return run
@@ -35,7 +36,7 @@ def test_traces_piped_in_become_an_exported_lesson_with_no_model_and_no_broker(l
         )
     ]
     reflections = afterwit("reflect", "-", "--json", stdin="\n".join(map(json.dumps, events))).stdout
-    assert afterwit("lessons", "learn", "--db", tmp_path / "lessons.db", stdin=reflections).returncode == 0
+    assert afterwit("learn", "--db", tmp_path / "lessons.db", stdin=reflections).returncode == 0
     [lesson] = map(json.loads, lessons("list", "--json")[1].splitlines())
     assert {"status": "ready", "seen": 3, "scope": "agent", "effect": "unknown"}.items() <= lesson.items()
     assert "get_order" not in lessons("export", "--agent", "support")[1]
@@ -46,7 +47,7 @@ def test_traces_piped_in_become_an_exported_lesson_with_no_model_and_no_broker(l
 def test_a_named_broker_wins_over_piped_input_unless_a_dash_is_given(tmp_path):
     piped = write_reflections(tmp_path / "in.jsonl", recurring()).read_text()
     broker = f"127.0.0.1:{free_port()}"
-    learn = "lessons", "learn", "--db", tmp_path / "lessons.db", "--connect-timeout", 0.2, "--brokers", broker
+    learn = "learn", "--db", tmp_path / "lessons.db", "--connect-timeout", 0.2, "--brokers", broker
     assert f"cannot reach a Kafka broker at {broker}" in afterwit(*learn, stdin=piped).stderr
     assert "3 counted" in afterwit(*learn, "-", stdin=piped).stderr
 
@@ -136,7 +137,7 @@ def test_a_mistyped_store_is_not_created_and_exports_no_empty_memory(lessons, tm
 def test_a_watched_file_and_the_service_follow_an_approval_and_exit_0_on_sigterm(lessons, spawn, tmp_path):
     memory, port, db = tmp_path / "MEMORY.md", free_port(), ["--db", tmp_path / "lessons.db"]
     watcher = spawn("lessons", "export", "--agent", "support", "--file", memory, "--watch", *db)
-    server = spawn("lessons", "serve", "--port", port, "--withhold", 0, *db)
+    server = spawn("serve", "--port", port, "--withhold", 0, *db)
     wait_for(lambda: memory.exists() and "serving" in server.log.read_text(), "both to start")
     lessons("approve", LESSON)
     wait_for(lambda: LESSON in memory.read_text(), "the lesson in the file")

@@ -1,4 +1,4 @@
-"""`lessons learn` on Apache Kafka."""
+"""`learn` on Apache Kafka."""
 
 import signal
 import urllib.request
@@ -6,8 +6,8 @@ import urllib.request
 import pytest
 from confluent_kafka import Producer, TopicPartition
 
-from afterwit.lessons.catalog import lesson_detail, list_lessons
-from afterwit.lessons.learning import learn
+from afterwit.learning.learn import learn
+from afterwit.learning.lessons.catalog import lesson_detail, list_lessons
 from afterwit.store.database import Store
 from tests.support.kafka import LocalKafka
 from tests.support.processes import afterwit, free_port, wait_for
@@ -25,7 +25,7 @@ def records(reflections):
 
 
 def learner(kafka, topic, store):
-    return "lessons", "learn", "--brokers", kafka.address, "--output", topic, "--db", store.path
+    return "learn", "--brokers", kafka.address, "--output", topic, "--db", store.path
 
 
 def seen(store):

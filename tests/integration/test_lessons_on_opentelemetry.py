@@ -70,7 +70,7 @@ def test_each_turn_makes_one_reflection_and_the_lesson_is_measured(tmp_path):
         spans.write_bytes(encode_spans(exporter.get_finished_spans()).SerializeToString())
         reflections.write_text(afterwit("reflect", spans, "--json"))
         assert len(reflections.read_text().splitlines()) == turns
-        lessons("learn", reflections)
+        afterwit("learn", reflections, "--db", tmp_path / "lessons.db")
         [lesson] = map(json.loads, lessons("list", "--json").splitlines())
         return lesson
 

@@ -341,7 +341,7 @@ def test_replay_explain_and_lessons_learn_need_only_their_topics(node, names, tm
     assert "turn-1" in assert_needs_exactly(node, [*replay, *only], [read_input, read_output]).stdout
     explain = ["explain", "turn-1", "--topic", names.input, *output]
     assert "timed out" in assert_needs_exactly(node, explain, [read_input, read_output]).stdout
-    learn = ["lessons", "learn", "--drain", "--db", tmp_path / "lessons.db", *output]
+    learn = ["learn", "--drain", "--db", tmp_path / "lessons.db", *output]
     assert "1 counted" in assert_needs_exactly(node, learn, [read_output]).stderr
 
 

@@ -5,7 +5,7 @@ import urllib.error
 
 import pytest
 
-from afterwit.issues.catalog import all_issues
+from afterwit.learning.issues.catalog import all_issues
 from afterwit.store.database import Store
 from tests.support.postgres import PASSWORD, LocalPostgres
 from tests.support.processes import free_port, wait_for

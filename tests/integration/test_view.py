@@ -6,7 +6,7 @@ import signal
 import tempfile
 
 from afterwit.cli.main import main
-from afterwit.issues.catalog import issue_page
+from afterwit.learning.issues.catalog import issue_page
 from afterwit.store.database import Store
 from tests.released.services import fetch
 from tests.support.exporting import export_a_run

@@ -127,13 +127,13 @@ def running(directory):
         commands = {
             "run": [*group, *model.flags, "--dense-turns", 2, "--hourly-allowance", 0, "--span-grace", 0.1],
             "bridge": [*group, "--topic", "bridged"],
-            "lessons learn": [*kafka, "--output", LEARNED, "--db", restore_lessons(directory / "learn.db")],
-            "lessons serve": ["--db", restore_lessons(directory / "serve.db"), "--withhold", 0.5],
+            "learn": [*kafka, "--output", LEARNED, "--db", restore_lessons(directory / "learn.db")],
+            "serve": ["--db", restore_lessons(directory / "serve.db"), "--withhold", 0.5],
         }
         services, processes = Services(broker, model, {}), {}
         for command, flags in commands.items():
             port = services.ports[command] = free_port()
-            port_flag = "--port" if command == "lessons serve" else "--metrics-port"
+            port_flag = "--port" if command == "serve" else "--metrics-port"
             words = [*AFTERWIT, *command.split(), *map(str, [*flags, port_flag, port])]
             log = stack.enter_context((directory / f"{command}.log").open("wb"))
             process = subprocess.Popen(words, stdout=log, stderr=log, env=environment())
@@ -150,8 +150,8 @@ def running(directory):
                     and "afterwit_lag_records{" in fetch(services.ports["run"], "/metrics")[2]
                     and "afterwit_lag_records{" in fetch(services.ports["bridge"], "/metrics")[2]
                     and services.sample("bridge", "afterwit_bridged_events_total")
-                    and services.sample("lessons learn", "afterwit_lessons_turns_total")
-                    and fetch(services.ports["lessons serve"], "/healthz")
+                    and services.sample("learn", "afterwit_lessons_turns_total")
+                    and fetch(services.ports["serve"], "/healthz")
                     and all(fetch(services.ports[each], "/readyz")[0] != 503 for each in ("run", "bridge"))
                 )
 

@@ -11,15 +11,16 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 V1 = Path(__file__).with_name("v1")
+MANUAL = V1.with_name("manual")
 
 _PROTOCOLS = {"__call__", "__bool__", "__enter__", "__exit__", "__aenter__", "__aexit__"}
 _POSITIONAL = ("positional_only", "positional_or_keyword")
 _OPEN_LABELS = {"le", "partition", "agent", "tool", "category"}
 
 
-def stored(name):
-    """A file of v1/: a JSON document, or the list of its JSON lines."""
-    text = (V1 / name).read_text(encoding="utf-8")
+def stored(name, folder=V1):
+    """A JSON document, or the list of its JSON lines."""
+    text = (folder / name).read_text(encoding="utf-8")
     return [json.loads(line) for line in text.splitlines()] if name.endswith(".jsonl") else json.loads(text)
 
 

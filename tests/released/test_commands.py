@@ -5,12 +5,12 @@ import json
 import pytest
 
 from tests.released.flags import arguments_by_command
-from tests.released.surface import V1, keys_lost, lost, stored
+from tests.released.surface import MANUAL, V1, keys_lost, lost, stored
 from tests.support.in_process import call
 from tests.support.processes import afterwit
 
 RELEASED = {}
-for row in stored("flags.jsonl"):
+for row in stored("flags.jsonl", MANUAL):
     for taker in row["commands"]:
         RELEASED.setdefault(taker, {})[row["name"]] = row["is"]
 
@@ -34,7 +34,7 @@ def test_a_variable_stands_for_its_flag():
 
 def test_the_version_is_printed():
     result = call("--version")
-    assert (result.returncode, result.stdout.split()[0]) == (0, "afterwit")
+    assert (result.returncode, result.stdout.split()) == (0, ["afterwit", "0.3.0"])
 
 
 @pytest.mark.parametrize("output", stored("outputs.jsonl"), ids=lambda output: output["command"])

@@ -36,7 +36,7 @@ class Database:
     def learn(self, reflections):
         file = self.path.with_name("reflections.jsonl")
         file.write_text("".join(json.dumps(each) + "\n" for each in reflections))
-        self("learn", file)
+        assert call("learn", file, "--db", self.path).returncode == 0
 
 
 @pytest.fixture

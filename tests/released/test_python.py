@@ -4,17 +4,15 @@ import importlib
 import json
 import subprocess
 import sys
-from typing import Literal, get_origin
 
 import pytest
-from pydantic import BaseModel
 
 import afterwit.agent
 import afterwit.contracts
 from afterwit.agent import Tracer, current_turn
-from tests.released.surface import broken, describe, stored
+from tests.released.surface import MANUAL, broken, describe, stored
 
-NAMES = stored("python.jsonl")
+NAMES = stored("python.jsonl", MANUAL)
 
 
 def find(entry):
@@ -26,21 +24,11 @@ def test_a_name_is_used_as_it_was(entry):
     assert broken(entry["is"], describe(find(entry))) == []
 
 
-def test_the_agent_library_exports_its_names():
-    released = {entry["name"] for entry in NAMES if entry["module"] == "afterwit.agent"}
-    assert released - set(afterwit.agent.__all__) == set()
-
-
-def test_the_contracts_export_every_record_and_closed_list():
-    things = {entry["name"]: find(entry) for entry in NAMES if entry["module"] != "afterwit.agent"}
-    wanted = {
-        name: thing
-        for name, thing in things.items()
-        if get_origin(thing) is Literal or (isinstance(thing, type) and issubclass(thing, BaseModel))
+def test_every_name_is_exported():
+    exported = {
+        (each.__name__, name) for each in (afterwit.agent, afterwit.contracts) for name in each.__all__
     }
-    exported = {name: getattr(afterwit.contracts, name) for name in afterwit.contracts.__all__}
-    assert "Reflection" in wanted
-    assert [name for name, thing in wanted.items() if exported.get(name) is not thing] == []
+    assert {(entry["module"], entry["name"]) for entry in NAMES} - exported == set()
 
 
 def test_help_does_not_pay_for_the_contracts():

@@ -5,7 +5,7 @@ import json
 import pytest
 from jsonschema import Draft202012Validator
 
-from afterwit.contracts import MEMORY, DeadLetter, LessonDetail, Reflection, SpanEvent
+from afterwit.contracts import STATE, DeadLetter, LessonDetail, Reflection, SpanEvent
 from tests.released.surface import V1, lost, stored
 from tests.support.in_process import call
 
@@ -30,7 +30,7 @@ def test_records_open_whole(name, model):
 @pytest.mark.parametrize("kind", ["agent", "signature", "critique", "spend"])
 def test_a_memory_opens_whole(kind):
     (value,) = [each["value"] for each in stored("state-topic.jsonl") if f"memory:{kind}/" in each["key"]]
-    assert lost(json.loads(value), json.loads(MEMORY.validate_json(value).model_dump_json())) == []
+    assert lost(json.loads(value), json.loads(STATE.validate_json(value).model_dump_json())) == []
 
 
 def test_diff_reads_every_reflection():

@@ -6,7 +6,7 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from tests.released.services import INPUT, fetch, running
-from tests.released.surface import keys_lost, lost, metrics_of, stored
+from tests.released.surface import MANUAL, keys_lost, lost, metrics_of, stored
 
 RESUMED = stored("checkpoint-resumed.jsonl")
 
@@ -65,24 +65,26 @@ def test_the_bridge_writes_the_fields_that_it_wrote(services):
 
 
 def test_learning_goes_on_from_the_stored_offset(services):
-    assert services.sample("lessons learn", 'afterwit_lessons_turns_total{result="counted"}') == 1
-    assert services.sample("lessons learn", "afterwit_lessons_unreadable_total") == 0
+    assert services.sample("learn", 'afterwit_lessons_turns_total{result="counted"}') == 1
+    assert services.sample("learn", "afterwit_lessons_unreadable_total") == 0
 
 
 def test_the_count_of_harmful_retirements_is_kept(services):
-    assert services.sample("lessons serve", "afterwit_lessons_harmful_retirements_total") == 1
+    assert services.sample("serve", "afterwit_lessons_harmful_retirements_total") == 1
 
 
-@pytest.mark.parametrize("command", ["run", "bridge", "lessons learn", "lessons serve"])
+@pytest.mark.parametrize("command", ["run", "bridge", "learn", "serve"])
 def test_metrics_keep_their_names_types_and_labels(command, services):
-    released = {each["name"]: each["is"] for each in stored("metrics.jsonl") if command in each["commands"]}
+    released = {
+        each["name"]: each["is"] for each in stored("metrics.jsonl", MANUAL) if command in each["commands"]
+    }
     assert released
     assert lost(released, metrics_of(fetch(services.ports[command], "/metrics")[2])) == []
 
 
 def test_routes_answer_as_they_did(services):
     """In the stored order: the last ones make decisions."""
-    for route in stored("routes.jsonl"):
+    for route in stored("routes.jsonl", MANUAL):
         request = route["command"], route["path"], route["body"]
         status, content_type, text = fetch(services.ports[route["command"]], route["path"], route["body"])
         assert (status, content_type) == (route["status"], route["content_type"]), request

@@ -21,7 +21,7 @@ from afterwit.contracts.state import STATE
 from afterwit.critique.judge import Judge
 from afterwit.critique.judgment import reflection_of
 from afterwit.ingest.otlp import span_records
-from afterwit.lessons.metrics import LearnMetrics, ServeMetrics
+from afterwit.learning.lessons.metrics import LearnMetrics, ServeMetrics
 from afterwit.runtime.metrics import Metrics
 from afterwit.runtime.publishing import dead_letter
 from afterwit.settings.critique import CritiqueSettings
@@ -60,7 +60,6 @@ SETTINGS_SECTIONS = {
     "issues": "The store, issues and lessons",
     "base": "Output",
 }
-ALIASES = ("lessons learn", "lessons serve")
 NOTICE = "<!-- Generated from the code by `make generate`. -->"
 
 
@@ -186,7 +185,7 @@ def _settings():
     own = defaultdict(list)
     for name, options in commands():
         for field_name, field in options.model_fields.items():
-            if command.positional_of(field) or name in ALIASES:
+            if command.positional_of(field):
                 continue
             flag = command.flag_of(field_name, field)
             module, declared = _declaration(options, field_name)

@@ -7,11 +7,11 @@ from itertools import islice
 
 from afterwit.contracts.feedback import FeedbackRecord
 from afterwit.contracts.reflection import Reflection
-from afterwit.issues.findings import issue_id_of
-from afterwit.lessons.catalog import lesson_detail
-from afterwit.lessons.learning import BATCH_SIZE, learn
-from afterwit.lessons.review import approve
-from afterwit.lessons.withholding import is_withheld
+from afterwit.learning.issues.findings import issue_id_of
+from afterwit.learning.learn import BATCH_SIZE, learn
+from afterwit.learning.lessons.catalog import lesson_detail
+from afterwit.learning.lessons.review import approve
+from afterwit.learning.lessons.withholding import is_withheld
 
 DAY = 86_400
 START = time.time() // DAY * DAY - 100 * DAY

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from afterwit.contracts.lessons import Trial
-from afterwit.lessons.effect import TraceSums, compare, effect_of
+from afterwit.learning.lessons.effect import TraceSums, compare, effect_of
 from tests.support.reflections import LESSON, failure, reflection
 
 

@@ -16,9 +16,9 @@ from afterwit.agent.snapshot import describe_error
 from afterwit.agent.turns import current_turn
 from afterwit.contracts.events import DEFAULT_AGENT, LESSONS_RECALLED
 from afterwit.contracts.lessons import LessonText, Recall
-from afterwit.lessons.memory_file import is_memory, parse_memory, prompt_text
-from afterwit.lessons.text_version import text_versions_of
-from afterwit.lessons.withholding import is_withheld
+from afterwit.learning.lessons.memory_file import is_memory, parse_memory, prompt_text
+from afterwit.learning.lessons.text_version import text_versions_of
+from afterwit.learning.lessons.withholding import is_withheld
 
 _MAX_BYTES: Final = 1_000_000
 _MAX_AGENTS: Final = 256
@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 
 
 class Lessons:
-    """The lessons at `source`: the URL of `afterwit lessons serve`, or the path of a MEMORY.md.
+    """The lessons at `source`: the URL of `afterwit serve`, or the path of a MEMORY.md.
 
     `withhold` is the share of turns that go without each lesson of a file; the service sets its own.
     `cache_dir` keeps the service's last answer across restarts.

@@ -1,4 +1,4 @@
-"""`afterwit learn`, which is also `afterwit lessons learn`."""
+"""`afterwit learn`."""
 
 import asyncio
 import gc
@@ -23,11 +23,11 @@ from afterwit.contracts.feedback import FeedbackRecord
 from afterwit.contracts.issues import IssueState
 from afterwit.contracts.reflection import Reflection
 from afterwit.errors import Stop
-from afterwit.issues.catalog import issue_counts
-from afterwit.issues.feedback import count_unjoined
-from afterwit.issues.states import set_policy
-from afterwit.lessons.catalog import shelf_counts
-from afterwit.lessons.metrics import LearnMetrics
+from afterwit.learning.issues.catalog import issue_counts
+from afterwit.learning.issues.feedback import count_unjoined
+from afterwit.learning.issues.states import set_policy
+from afterwit.learning.lessons.catalog import shelf_counts
+from afterwit.learning.lessons.metrics import LearnMetrics
 from afterwit.settings.base import CommandLineOnly, LogSettings, Positional
 from afterwit.settings.consumer import OutputTopicSettings
 from afterwit.settings.issues import WebhookSettings
@@ -96,7 +96,7 @@ def run(options: Options) -> int:
         set_policy(store, options)
         metrics, webhook = LearnMetrics(store), None
         if options.webhook:
-            from afterwit.issues.webhook import Webhook
+            from afterwit.learning.issues.webhook import Webhook
 
             webhook = Webhook(store, options, lambda result: metrics.posts.labels(result).inc())
         # A pipe may stay open for as long as a topic does.
@@ -148,7 +148,7 @@ def _reads_a_pipe(options: Options) -> bool:
 
 def _learn_files(store: Store, files: tuple[str, ...]) -> Counter[str]:
     from afterwit.ingest.reflections import read_published
-    from afterwit.lessons.learning import BATCH_SIZE, learn
+    from afterwit.learning.learn import BATCH_SIZE, learn
 
     turns: Counter[str] = Counter()
     problems = ProblemReport()

@@ -26,7 +26,7 @@ COMMANDS = {
     "serve": "Serve the web page, the API and agents' lessons.",
     "issues": "See what keeps going wrong, resolve it, and check that it stays fixed.",
     "copy": "Copy a store, as from SQLite to PostgreSQL.",
-    "lessons": "Learn, review, serve and measure lessons.",
+    "lessons": "Review, export and measure lessons.",
 }
 _VARIABLES = (
     "Unless it says otherwise, each flag has an environment variable: --api-base is AFTERWIT_API_BASE."

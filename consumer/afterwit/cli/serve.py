@@ -1,4 +1,4 @@
-"""`afterwit serve`, which is also `afterwit lessons serve`."""
+"""`afterwit serve`."""
 
 import asyncio
 import gc

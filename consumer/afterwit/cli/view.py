@@ -20,9 +20,9 @@ from afterwit.cli.signals import until_signalled
 from afterwit.cli.terminal import progress
 from afterwit.cli.trace_files import FileSettings, TraceFiles
 from afterwit.errors import Stop
-from afterwit.issues.catalog import issue_counts
-from afterwit.issues.states import set_policy
-from afterwit.lessons.learning import BATCH_SIZE, learn
+from afterwit.learning.issues.catalog import issue_counts
+from afterwit.learning.issues.states import set_policy
+from afterwit.learning.learn import BATCH_SIZE, learn
 from afterwit.runtime.live import LiveEvents
 from afterwit.runtime.stream import Output, Pipeline, Stream
 from afterwit.settings.base import LogSettings, Positional

@@ -24,22 +24,15 @@ from afterwit.contracts.lessons import (
     Trial,
     WorkedExample,
 )
-from afterwit.contracts.memory import (
-    MEMORY,
-    AgentMemory,
-    CritiqueMemory,
-    Memory,
-    Meter,
-    SignatureMemory,
-    SpendMemory,
-)
 from afterwit.contracts.ranker import AgentRanker, Ranker
 from afterwit.contracts.reflection import (
+    Audit,
     Category,
     Corrections,
     Cut,
     Failure,
     FailureMode,
+    Finding,
     Loop,
     Outcome,
     Postmortem,
@@ -58,14 +51,22 @@ from afterwit.contracts.reflection import (
 )
 from afterwit.contracts.repair import Edit, Repair
 from afterwit.contracts.spans import CallResult, Ending, RequestedCall, Role, SpanEvent
-from afterwit.contracts.state import AgentState, CritiqueState, SignatureState, SpendState, State
+from afterwit.contracts.state import (
+    STATE,
+    AgentState,
+    CritiqueState,
+    Meter,
+    SignatureState,
+    SpendState,
+    State,
+)
 
 __all__ = [
     "CAUSES",
-    "MEMORY",
-    "AgentMemory",
+    "STATE",
     "AgentRanker",
     "AgentState",
+    "Audit",
     "Author",
     "Basis",
     "CallResult",
@@ -74,7 +75,6 @@ __all__ = [
     "Comparison",
     "Corrections",
     "Critique",
-    "CritiqueMemory",
     "CritiqueState",
     "Cut",
     "DeadLetter",
@@ -90,6 +90,7 @@ __all__ = [
     "FailureMode",
     "Feedback",
     "FeedbackRecord",
+    "Finding",
     "GateTest",
     "Group",
     "Issue",
@@ -100,7 +101,6 @@ __all__ = [
     "LessonDetail",
     "LessonText",
     "Loop",
-    "Memory",
     "Meter",
     "Outcome",
     "Postmortem",
@@ -116,11 +116,9 @@ __all__ = [
     "Role",
     "Scope",
     "Signal",
-    "SignatureMemory",
     "SignatureState",
     "Source",
     "SpanEvent",
-    "SpendMemory",
     "SpendState",
     "Spent",
     "State",

@@ -140,6 +140,11 @@ class TraceEvent(BaseModel):
 
     # The rest are kept as they are given, because a turn's id depends on how its first event spells them.
     agent_version: Any = Field(None, description="The release of the agent or its prompt, on any event.")
+    user_id: Any = Field(None, description="The end user, on any event.")
+    unread: Any = Field(None, description="On any event: in a few words, what of the turn could not be read.")
+    history: Any = Field(
+        None, description="On `request_received`: the conversation's earlier messages. `[]` means none."
+    )
     instructions: Any = Field(None, description="On `request_received`: the system prompt.")
     tools: Any = Field(
         None, description="On `request_received`: a list of `name`, `description` and `parameters`."

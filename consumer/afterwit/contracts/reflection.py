@@ -90,18 +90,41 @@ class Loop(BaseModel):
 
 
 class Signal(BaseModel):
-    """One finding behind `priority`."""
+    """One sign of trouble behind `priority`."""
 
     name: str
-    count: int = Field(1, description="How many, where the finding counts calls, results or figures.")
+    count: int = Field(1, description="How many, where the signal counts calls, results or figures.")
     weight: float = Field(0.0, description="What it added to the priority, in log-odds.")
     signature: str | None = Field(
-        None, description="Set where the finding is a kind of failure that a lesson could address."
+        None, description="Set where the signal is a kind of failure that a lesson could address."
     )
     agent: str | None = Field(None, description="The role at fault, if not the turn's agent.")
     tool: str | None = None
     step: int | None = None
     pattern: str | None = Field(None, description="For a run's error: the error without what varies.")
+
+
+class Finding(BaseModel):
+    """One thing that went wrong in one turn. An issue is an agent's findings of one signature."""
+
+    kind: str = Field(
+        description="failure, loop, outcome, signal, violation, cause or feedback. The list may grow."
+    )
+    signature: str
+    title: str = Field(description="In plain words, with nothing that is particular to this turn.")
+    agent: str = Field(description="The agent or role at fault.")
+    tool: str | None = Field(None, description="The tool or check; null if it is about the whole turn.")
+    step: int | None = None
+    name: str | None = Field(None, description="The signal behind it, or a cause's failure mode.")
+    category: Category = "other"
+    transient: bool = Field(False, description="Whether an outage could explain it.")
+    recovered: bool = Field(False, description="Whether the agent got past it each time in this turn.")
+
+
+class Audit(BaseModel):
+    """The turn was drawn by chance, and the model gave a verdict on it."""
+
+    chance: float = Field(gt=0, le=1, description="The probability with which it was drawn.")
 
 
 class RecalledLessons(BaseModel):
@@ -178,8 +201,15 @@ class Reflection(BaseModel):
     )
     turn_id: str | None = None
     session_id: str | None = None
+    user_digest: str | None = Field(None, description="A digest of the end user's raw id.")
+    session_digest: str | None = Field(None, description="A digest of the conversation's raw id.")
     telemetry_ref: TelemetryRef
 
+    findings: list[Finding] = Field(default_factory=list, description="The chief first.")
+    audit: Audit | None = None
+    unread: str | None = Field(
+        None, description="What afterwit could not read or never got. Such a turn is unexamined."
+    )
     tool_calls: int = 0
     failures: int = Field(0, description="All of them; `failure_path` may list only the first and last.")
     has_proposal: bool = False

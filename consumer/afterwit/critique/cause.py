@@ -8,7 +8,7 @@ reported as failed.
 from afterwit.contracts.critique import Critique
 from afterwit.contracts.reflection import Signal
 from afterwit.mining import MinedTurn, shows_trouble
-from afterwit.mining.signatures import signature_of
+from afterwit.mining.signatures.recipe import signature_of
 
 
 def cause_of(mined: MinedTurn, critique: Critique) -> Signal | None:

@@ -9,13 +9,13 @@ from typing import Any, get_args
 from afterwit.contracts.critique import Critique
 from afterwit.contracts.events import CALL_COMPLETED, CALL_FAILED
 from afterwit.contracts.reflection import Category, FailureMode, ProposedChange, Scope, TurnVerdict
-from afterwit.critique.advice import FOR_SIGNALS
 from afterwit.critique.cause import cause_of
 from afterwit.critique.injection import repeats_instruction
 from afterwit.critique.prompt import wording
 from afterwit.critique.rules import propose
 from afterwit.critique.salience import by_salience, key_events, knowing_secrets_of
 from afterwit.mining import MinedTurn
+from afterwit.mining.advice import FOR_SIGNALS
 from afterwit.text.redaction import Redactor
 from afterwit.text.safeguards import weakens_safeguard
 from afterwit.text.tool_names import LONGEST_NAME

@@ -9,9 +9,9 @@ from typing import Final
 
 from afterwit.contracts.critique import Critique
 from afterwit.contracts.reflection import Failure, ProposedChange, Signal
-from afterwit.critique.advice import CLEAN, FOR_FAILURES, FOR_SIGNALS, FOR_WORDINGS, Advice
-from afterwit.critique.repair_wording import rule_of
 from afterwit.mining import Facts
+from afterwit.mining.advice import CLEAN, FOR_FAILURES, FOR_SIGNALS, FOR_WORDINGS, Advice
+from afterwit.mining.repairs.wording import rule_of
 from afterwit.text.orders import gives_orders
 
 _MOST_EVIDENCE: Final = 20

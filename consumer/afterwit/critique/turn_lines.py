@@ -15,8 +15,8 @@ from afterwit.critique.compacting import Compactor
 from afterwit.critique.data_lines import NAME_LENGTH, data_line, tokens_in
 from afterwit.critique.salience import by_salience
 from afterwit.mining import MinedTurn
-from afterwit.mining.results import message_of
-from afterwit.mining.tools import Purpose
+from afterwit.mining.calls.purposes import Purpose
+from afterwit.mining.calls.results import message_of
 from afterwit.text.redaction import Redactor
 from afterwit.text.values import as_text, parsed
 from afterwit.turns.turn import DeclaredTool

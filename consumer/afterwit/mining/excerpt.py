@@ -9,9 +9,9 @@ from pydantic_core import to_json
 from afterwit.contracts.events import REPLY, REQUEST, USER_MESSAGE
 from afterwit.contracts.excerpt import MAX_EXCERPT_BYTES, Excerpt, ExcerptCall, ExcerptMessage
 from afterwit.contracts.reflection import Failure, Signal
-from afterwit.mining.calls import Activity, Call
-from afterwit.mining.results import message_of
-from afterwit.mining.tools import Purpose
+from afterwit.mining.calls.activity import Activity, Call
+from afterwit.mining.calls.purposes import Purpose
+from afterwit.mining.calls.results import message_of
 from afterwit.text.redaction import Redactor
 from afterwit.text.values import as_text
 from afterwit.turns.turn import Turn

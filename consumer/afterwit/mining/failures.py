@@ -5,10 +5,10 @@ from typing import Final
 from afterwit.contracts.events import GATE_BLOCKED
 from afterwit.contracts.reflection import Category, Failure
 from afterwit.mining.bounds import ends, ends_within
-from afterwit.mining.categories import TRANSIENT, category_of, category_v1_of
-from afterwit.mining.recovery import Setback
-from afterwit.mining.repairs import Repairs
-from afterwit.mining.signatures import failure_signature, signature_v2
+from afterwit.mining.calls.recovery import Setback
+from afterwit.mining.repairs.comparing import Repairs
+from afterwit.mining.signatures.categories import TRANSIENT, category_of, category_v1_of
+from afterwit.mining.signatures.recipe import failure_signature, signature_v2
 from afterwit.mining.wording import Names, described
 from afterwit.text.redaction import Redactor
 from afterwit.turns.turn import Turn

@@ -7,9 +7,9 @@ from afterwit.contracts.events import FEEDBACK
 from afterwit.contracts.feedback import Feedback
 from afterwit.contracts.reflection import Failure, FailureMode, Signal
 from afterwit.errors import Unreadable
-from afterwit.mining.calls import Activity
+from afterwit.mining.calls.activity import Activity
 from afterwit.mining.signals import SUSPICIONS
-from afterwit.mining.signatures import signature_of
+from afterwit.mining.signatures.recipe import signature_of
 from afterwit.text.redaction import Redactor
 from afterwit.turns.feedback import deciding_feedback, read_feedback
 

@@ -15,7 +15,7 @@ from afterwit.contracts.reflection import (
     Signal,
     Spent,
 )
-from afterwit.mining.calls import Call
+from afterwit.mining.calls.activity import Call
 from afterwit.turns.turn import Turn
 
 

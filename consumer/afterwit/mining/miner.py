@@ -5,21 +5,21 @@ from typing import Final
 from afterwit.contracts.events import CHECK_FAILED, DEFAULT_AGENT
 from afterwit.contracts.ranker import Ranker
 from afterwit.contracts.reflection import Failure, Loop, RecalledLessons
-from afterwit.mining.actions import Actions
 from afterwit.mining.bounds import ends, ends_within
-from afterwit.mining.calls import UNNAMED, read_activity
+from afterwit.mining.calls.actions import Actions
+from afterwit.mining.calls.activity import UNNAMED, read_activity
+from afterwit.mining.calls.false_alarms import drop_false_alarms
+from afterwit.mining.calls.recovery import Setback, setbacks_of
+from afterwit.mining.calls.results import FailureRules
+from afterwit.mining.detectors.loops import find_repeats
 from afterwit.mining.excerpt import excerpt_of
 from afterwit.mining.failures import failure_path
-from afterwit.mining.false_alarms import drop_false_alarms
 from afterwit.mining.feedback import as_reported, feedback_in
-from afterwit.mining.loops import find_repeats
 from afterwit.mining.mined_turn import MinedTurn
 from afterwit.mining.notes import corrections_of, lessons_of
 from afterwit.mining.priority import HIGH_PRIORITY, priority_of
 from afterwit.mining.ranking import features_of, ranker_signal
-from afterwit.mining.recovery import Setback, setbacks_of
-from afterwit.mining.repairs import Repairs
-from afterwit.mining.results import FailureRules
+from afterwit.mining.repairs.comparing import Repairs
 from afterwit.mining.signals import Signals
 from afterwit.mining.spending import spent_in
 from afterwit.mining.wording import Names

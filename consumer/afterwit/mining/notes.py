@@ -14,7 +14,7 @@ from afterwit.contracts.events import (
 )
 from afterwit.contracts.reflection import Category, Corrections, Postmortem, RecalledLessons
 from afterwit.mining.bounds import ends, ends_within
-from afterwit.mining.calls import Activity
+from afterwit.mining.calls.activity import Activity
 from afterwit.text.redaction import Redactor
 from afterwit.text.values import as_text
 from afterwit.turns.events import Event

@@ -9,7 +9,7 @@ from typing import Final, NamedTuple
 from afterwit.contracts.events import AGENT_MESSAGE, REPLY, REQUEST, USER_MESSAGE
 from afterwit.contracts.ranker import AgentRanker
 from afterwit.contracts.reflection import Signal
-from afterwit.mining.calls import Call
+from afterwit.mining.calls.activity import Call
 from afterwit.mining.priority import BIAS, WEIGHTS
 from afterwit.turns.turn import Turn
 

@@ -7,13 +7,13 @@ from typing import Any, Final
 from afterwit.contracts.events import AGENT_MESSAGE, RESULT_HIDDEN
 from afterwit.contracts.reflection import Corrections, Failure, Signal
 from afterwit.mining.bounds import ends
-from afterwit.mining.calls import Activity, Call
-from afterwit.mining.loops import Repeats
+from afterwit.mining.calls.activity import Activity, Call
+from afterwit.mining.calls.purposes import Purpose
+from afterwit.mining.calls.recovery import Setback
+from afterwit.mining.detectors.loops import Repeats
+from afterwit.mining.detectors.replies import Phrase, phrases_in, unsupported_figures
 from afterwit.mining.priority import LONG_TURN, weight_of
-from afterwit.mining.recovery import Setback
-from afterwit.mining.replies import Phrase, phrases_in, unsupported_figures
-from afterwit.mining.signatures import failure_signature, signature_of
-from afterwit.mining.tools import Purpose
+from afterwit.mining.signatures.recipe import failure_signature, signature_of
 from afterwit.mining.wording import Names, described
 from afterwit.text.redaction import Redactor
 from afterwit.text.values import as_text

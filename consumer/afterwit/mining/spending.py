@@ -5,8 +5,8 @@ from typing import Any, Final
 
 from afterwit.contracts.events import MODEL_CALL, read_number
 from afterwit.contracts.reflection import Spent
-from afterwit.mining.calls import Call
-from afterwit.mining.loops import Repeats
+from afterwit.mining.calls.activity import Call
+from afterwit.mining.detectors.loops import Repeats
 from afterwit.turns.events import Event
 
 _LARGEST: Final = 1e12

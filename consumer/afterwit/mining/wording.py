@@ -3,9 +3,9 @@
 from functools import lru_cache
 from typing import Any, Final
 
-from afterwit.mining.clarifying import clarified
-from afterwit.mining.error_line import cause_offset
-from afterwit.mining.signatures import pattern_v1_of, without_unknown_word
+from afterwit.mining.signatures.clarifying import clarified
+from afterwit.mining.signatures.error_line import cause_offset
+from afterwit.mining.signatures.recipe import pattern_v1_of, without_unknown_word
 from afterwit.text.redaction import Redactor
 from afterwit.text.tool_names import LONGEST_NAME
 

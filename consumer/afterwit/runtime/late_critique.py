@@ -15,9 +15,9 @@ from afterwit.critique.judge import Judge
 from afterwit.critique.judgment import Judgment, reflection_of
 from afterwit.critique.metrics import CritiqueMetrics
 from afterwit.errors import Retry, Stop
-from afterwit.issues.feedback import awaiting_critique
 from afterwit.kafka import Broker
-from afterwit.lessons.learning import settle_critique
+from afterwit.learning.issues.feedback import awaiting_critique
+from afterwit.learning.learn import settle_critique
 from afterwit.mining import Miner
 from afterwit.runtime.read_back import read_back
 from afterwit.runtime.shared_state import SharedState

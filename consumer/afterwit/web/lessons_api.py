@@ -9,10 +9,10 @@ from aiohttp import web
 from pydantic import BaseModel, ConfigDict, Field
 
 from afterwit.contracts.lessons import Lesson, LessonDetail, Recall
-from afterwit.lessons import review
-from afterwit.lessons.catalog import Shelf, lesson_detail, list_lessons, shelf_counts
-from afterwit.lessons.metrics import ServeMetrics
-from afterwit.lessons.recall import Recaller, export
+from afterwit.learning.lessons import review
+from afterwit.learning.lessons.catalog import Shelf, lesson_detail, list_lessons, shelf_counts
+from afterwit.learning.lessons.metrics import ServeMetrics
+from afterwit.learning.lessons.recall import Recaller, export
 from afterwit.settings.lessons import ServeSettings
 from afterwit.store.database import Store
 from afterwit.store.state import StoreState

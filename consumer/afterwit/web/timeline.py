@@ -9,8 +9,8 @@ from typing import Any, Literal, NamedTuple
 
 from afterwit.contracts.excerpt import Excerpt, ExcerptCall
 from afterwit.contracts.reflection import Failure, Reflection
-from afterwit.critique.repair_wording import rule_of
-from afterwit.issues.stored_text import quote
+from afterwit.learning.issues.stored_text import quote
+from afterwit.mining.repairs.wording import rule_of
 from afterwit.text.values import NotJson, read_json
 
 _WORDS = re.compile(r"\S+|\s")

@@ -9,7 +9,7 @@ from typing import Any
 from markupsafe import Markup
 
 from afterwit.contracts.reflection import Signal
-from afterwit.mining.blanking import BLANK
+from afterwit.mining.signatures.blanking import BLANK
 
 _CODE = re.compile(r'(`[^`\n]+`|\{"[^\n]{1,800}\})')
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")

@@ -33,7 +33,7 @@ def lessons_from(traces, command):
 
     with tempfile.TemporaryDirectory() as folder:
         store = ("--db", f"{folder}/lessons.db")
-        afterwit("lessons", "learn", "-", *store, given=afterwit("reflect", str(traces), "--json"))
+        afterwit("learn", "-", *store, given=afterwit("reflect", str(traces), "--json"))
         for lesson in map(json.loads, afterwit("lessons", "list", "--json", *store).splitlines()):
             if lesson["status"] == "ready":
                 afterwit("lessons", "approve", lesson["lesson_id"], *store)

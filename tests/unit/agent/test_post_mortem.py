@@ -5,7 +5,7 @@ import json
 import pytest
 
 from afterwit.agent import postmortem, run_sync
-from afterwit.issues.findings import findings_of
+from afterwit.learning.issues.findings import findings_of
 from tests.support.processes import afterwit
 from tests.support.scripted_model import MODEL, critique, error
 
@@ -72,7 +72,7 @@ def test_the_lesson_enters_the_lesson_loop_as_one_candidate(fail, model, tracer,
     tracer.close()
     reflections, db = tmp_path / "reflections.jsonl", tmp_path / "lessons.db"
     reflections.write_text(afterwit("reflect", trace_file, "--json").stdout)
-    assert afterwit("lessons", "learn", reflections, "--db", db).returncode == 0
+    assert afterwit("learn", reflections, "--db", db).returncode == 0
     listed = map(json.loads, afterwit("lessons", "list", "--json", "--db", db).stdout.splitlines())
     [lesson] = listed
     assert "Narrow the query." in lesson["text"]

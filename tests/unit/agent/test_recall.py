@@ -7,15 +7,15 @@ from opentelemetry import trace
 
 from afterwit.agent import Lessons, run_sync
 from afterwit.contracts.lessons import LessonText, Recall
-from afterwit.lessons.memory_file import prompt_text, render_memory
-from afterwit.lessons.text_version import text_versions_of
-from afterwit.lessons.withholding import is_withheld
+from afterwit.learning.lessons.memory_file import prompt_text, render_memory
+from afterwit.learning.lessons.text_version import text_versions_of
+from afterwit.learning.lessons.withholding import is_withheld
 
 LESSONS = [LessonText(lesson_id="a1", text="Wait before a retry."), LessonText(lesson_id="b2", text="Ask.")]
 
 
 class Service:
-    """A scripted stand-in for `lessons serve`, which can be made to misbehave."""
+    """A scripted stand-in for `serve`, which can be made to misbehave."""
 
     def __init__(self):
         self.requests, self.fault = [], None

@@ -3,8 +3,8 @@ from typing import get_args
 import pytest
 
 from afterwit.contracts.reflection import Category
-from afterwit.critique.advice import CLEAN, FOR_FAILURES, FOR_SIGNALS, FOR_WORDINGS
 from afterwit.critique.rules import propose
+from afterwit.mining.advice import CLEAN, FOR_FAILURES, FOR_SIGNALS, FOR_WORDINGS
 from afterwit.text.safeguards import weakens_safeguard
 from tests.support.mining import call, failed, failed_call, mine, reply
 

@@ -5,8 +5,8 @@ import unicodedata
 import pytest
 
 from afterwit.critique.rules import propose
-from afterwit.mining.categories import category_v1_of
-from afterwit.mining.signatures import failure_signature
+from afterwit.mining.signatures.categories import category_v1_of
+from afterwit.mining.signatures.recipe import failure_signature
 from tests.support.mining import MINER, call, failed_call, mine, reply, turn_of
 
 PRINTED = "meta=None content=[TextContent(type='text', text='Sold out')] is_error={} result_type='complete'"

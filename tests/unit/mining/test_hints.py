@@ -1,6 +1,6 @@
 import pytest
 
-from afterwit.mining.hints import hint_in, telling_part
+from afterwit.mining.repairs.hints import hint_in, telling_part
 
 
 @pytest.mark.parametrize(

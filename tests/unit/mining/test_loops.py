@@ -1,6 +1,6 @@
 import pytest
 
-from afterwit.mining.loops import LoopCounter
+from afterwit.mining.detectors.loops import LoopCounter
 from tests.support.mining import call, failed_call, mine, reply
 
 

@@ -1,7 +1,7 @@
 import pytest
 
-from afterwit.critique.repair_wording import rule_of
 from afterwit.critique.rules import propose
+from afterwit.mining.repairs.wording import rule_of
 from tests.support.mining import mine, reply
 from tests.support.turns import call, request
 

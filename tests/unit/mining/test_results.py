@@ -6,8 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from afterwit.mining import Miner, results
-from afterwit.mining.trouble_words import may_tell_of_trouble
+from afterwit.mining import Miner
+from afterwit.mining.calls import results
+from afterwit.mining.calls.trouble_words import may_tell_of_trouble
 from afterwit.settings.mining import MiningSettings
 from afterwit.text.redaction import Redactor
 from tests.support.mining import call, completed, failed_call, mine, reply

@@ -8,11 +8,11 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from afterwit.errors import Stop
-from afterwit.issues.catalog import all_issues
-from afterwit.issues.decisions import merge, undo
-from afterwit.issues.states import set_policy
-from afterwit.lessons.catalog import lesson_detail, list_lessons
-from afterwit.lessons.learning import learn
+from afterwit.learning.issues.catalog import all_issues
+from afterwit.learning.issues.decisions import merge, undo
+from afterwit.learning.issues.states import set_policy
+from afterwit.learning.learn import learn
+from afterwit.learning.lessons.catalog import lesson_detail, list_lessons
 from afterwit.settings.lessons import Policy
 from afterwit.store import migrations
 from afterwit.store.copying import copy_store

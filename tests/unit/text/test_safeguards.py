@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from afterwit.critique.advice import FOR_FAILURES, FOR_SIGNALS
+from afterwit.mining.advice import FOR_FAILURES, FOR_SIGNALS
 from afterwit.text.safeguards import weakens_safeguard
 
 UNSAFE, SAFE = (

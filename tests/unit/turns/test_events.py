@@ -25,7 +25,16 @@ def turn_of(*documents):
 
 
 def test_the_fast_event_has_the_contracts_fields():
-    read_elsewhere = {"trace_id", "turn_id", "instructions", "tools", "model", "not_in_id", "text_versions"}
+    read_elsewhere = {
+        "trace_id",
+        "turn_id",
+        "instructions",
+        "history",
+        "tools",
+        "model",
+        "not_in_id",
+        "text_versions",
+    }
     assert {*Event.__struct_fields__, *read_elsewhere} - {"record"} == set(TraceEvent.model_fields)
 
 

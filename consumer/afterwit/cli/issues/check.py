@@ -10,8 +10,8 @@ from afterwit.cli.logs import configure_logs
 from afterwit.cli.terminal import one_line
 from afterwit.cli.trace_files import FileSettings, TraceFiles
 from afterwit.errors import Stop
-from afterwit.issues.catalog import agents_and_releases
-from afterwit.issues.regression_tests import cases_of, resolved_issues_in
+from afterwit.learning.issues.catalog import agents_and_releases
+from afterwit.learning.issues.regression_tests import cases_of, resolved_issues_in
 from afterwit.settings.base import LogSettings, OutputSettings
 from afterwit.settings.lessons import StoreSettings
 from afterwit.settings.pipeline import PipelineSettings

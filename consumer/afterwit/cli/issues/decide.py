@@ -9,7 +9,7 @@ from afterwit.cli.deciding import DeciderOptions, ReasonOptions
 from afterwit.cli.issues.look import IssueOptions, state_of
 from afterwit.cli.terminal import one_line
 from afterwit.contracts.issues import IssueDetail
-from afterwit.issues import decisions
+from afterwit.learning.issues import decisions
 from afterwit.settings.base import CommandLineOnly, OutputSettings, Positional
 from afterwit.store.database import Store
 

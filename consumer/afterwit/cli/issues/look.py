@@ -8,7 +8,7 @@ from pydantic import Field
 from afterwit.cli.terminal import one_line, table
 from afterwit.contracts.issues import Issue, IssueDetail, IssueOrder, IssueQuery, IssueState
 from afterwit.contracts.reflection import Scope
-from afterwit.issues.catalog import all_issues, issue_detail, issue_page
+from afterwit.learning.issues.catalog import all_issues, issue_detail, issue_page
 from afterwit.settings.base import CommandLineOnly, OutputSettings, Positional
 from afterwit.settings.issues import TraceLinkSettings
 from afterwit.settings.lessons import StoreSettings

@@ -1,11 +1,9 @@
 """`afterwit lessons`."""
 
-from afterwit.cli import learn, serve
 from afterwit.cli.command import Command
 from afterwit.cli.lessons import deliver, look, review
 
 SUBCOMMANDS = {
-    "learn": learn.COMMAND,
     "list": Command(look.ListOptions, look.list_all),
     "show": Command(look.ShowOptions, look.show),
     "add": Command(review.AddOptions, review.add),
@@ -16,5 +14,4 @@ SUBCOMMANDS = {
     "scope": Command(review.ScopeOptions, review.set_scope),
     "undo": Command(review.UndoOptions, review.undo),
     "export": Command(deliver.ExportOptions, deliver.export),
-    "serve": serve.COMMAND,
 }

@@ -12,8 +12,8 @@ from afterwit.cli.signals import until_signalled
 from afterwit.cli.terminal import one_line
 from afterwit.cli.whole_file import write_if_changed
 from afterwit.errors import Stop
-from afterwit.lessons import recall
-from afterwit.lessons.catalog import agents_of
+from afterwit.learning.lessons import recall
+from afterwit.learning.lessons.catalog import agents_of
 from afterwit.settings.base import LogSettings
 from afterwit.settings.lessons import BudgetSettings, StoreSettings
 from afterwit.store.database import Store

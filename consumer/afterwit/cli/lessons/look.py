@@ -7,10 +7,10 @@ from pydantic import Field
 
 from afterwit.cli.terminal import one_line
 from afterwit.contracts.lessons import Lesson, Status
-from afterwit.lessons.catalog import SHELVES, all_lessons, lesson_detail, list_lessons, shelf_counts
-from afterwit.lessons.effect import rates_of
-from afterwit.lessons.gate import evidence_for
-from afterwit.lessons.recall import left_out
+from afterwit.learning.lessons.catalog import SHELVES, all_lessons, lesson_detail, list_lessons, shelf_counts
+from afterwit.learning.lessons.effect import rates_of
+from afterwit.learning.lessons.gate import evidence_for
+from afterwit.learning.lessons.recall import left_out
 from afterwit.settings.base import CommandLineOnly, OutputSettings, Positional
 from afterwit.settings.lessons import BudgetSettings, QueueSettings, StoreSettings
 from afterwit.store.database import NoStore, Store

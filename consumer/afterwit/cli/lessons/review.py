@@ -10,9 +10,9 @@ from afterwit.cli.lessons.look import LessonOptions
 from afterwit.cli.terminal import one_line
 from afterwit.contracts.lessons import Lesson
 from afterwit.contracts.reflection import Scope
-from afterwit.lessons import review
-from afterwit.lessons.catalog import agents_of, lesson_detail
-from afterwit.lessons.recall import left_out
+from afterwit.learning.lessons import review
+from afterwit.learning.lessons.catalog import agents_of, lesson_detail
+from afterwit.learning.lessons.recall import left_out
 from afterwit.settings.base import CommandLineOnly, OutputSettings, Positional
 from afterwit.settings.lessons import BudgetSettings, StoreSettings
 from afterwit.store.database import Store

@@ -5,7 +5,7 @@ from typing import Any
 
 from afterwit.contracts.spans import Ending
 from afterwit.ingest.otlp.raw import NO_DETAIL, RawSpan, as_dict, as_text, first
-from afterwit.mining.results import error_in
+from afterwit.mining.calls.results import error_in
 
 # Exceptions that frameworks raise to steer a run.
 _CONTROL_FLOW: dict[str, Ending] = {

@@ -15,7 +15,7 @@ from afterwit.ingest.otlp.joining import joined
 from afterwit.ingest.otlp.outcome import reply_fields
 from afterwit.ingest.otlp.raw import as_dict, parsed
 from afterwit.ingest.otlp.tree import Node, Run, find_runs
-from afterwit.mining.tools import FINAL_ANSWER, Purpose, purpose_of, purpose_of_transfer
+from afterwit.mining.calls.purposes import FINAL_ANSWER, Purpose, purpose_of, purpose_of_transfer
 from afterwit.text.tool_names import LONGEST_NAME
 from afterwit.turns.events import MAX_DEPTH
 

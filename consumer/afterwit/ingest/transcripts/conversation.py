@@ -7,8 +7,8 @@ from afterwit.contracts import events as operations
 from afterwit.ingest.messages import bodies
 from afterwit.ingest.messages.parts import Decided, Instructed, Requested, Returned, Said, field, text_field
 from afterwit.ingest.messages.reading import opened, parts_of, role_of
-from afterwit.mining.results import error_in, message_of
-from afterwit.mining.tools import FINAL_ANSWER, Purpose, purpose_of
+from afterwit.mining.calls.purposes import FINAL_ANSWER, Purpose, purpose_of
+from afterwit.mining.calls.results import error_in, message_of
 from afterwit.text.tool_names import LONGEST_NAME
 from afterwit.text.values import as_text
 

@@ -5,12 +5,19 @@ from contextlib import suppress
 from typing import Literal
 
 from afterwit.contracts.lessons import Lesson
-from afterwit.issues.catalog import NotFound, issue_detail
-from afterwit.issues.history import Refused
-from afterwit.issues.turn_lists import turns_by_agent
-from afterwit.lessons import review
-from afterwit.lessons.catalog import Shelf, agents_of, lesson_detail, list_lessons, shelf_counts, shelf_of
-from afterwit.lessons.recall import left_out, recall
+from afterwit.learning.issues.catalog import NotFound, issue_detail
+from afterwit.learning.issues.history import Refused
+from afterwit.learning.issues.turn_lists import turns_by_agent
+from afterwit.learning.lessons import review
+from afterwit.learning.lessons.catalog import (
+    Shelf,
+    agents_of,
+    lesson_detail,
+    list_lessons,
+    shelf_counts,
+    shelf_of,
+)
+from afterwit.learning.lessons.recall import left_out, recall
 from afterwit.text.plain import plain_line
 from afterwit.text.tokens import estimate_tokens
 from afterwit.web import charts

@@ -5,7 +5,7 @@ from typing import Any, Final
 from afterwit.ingest.messages.parts import field, objects
 from afterwit.ingest.otlp.dialects.reading import Reading
 from afterwit.ingest.otlp.raw import RawSpan, as_dict
-from afterwit.mining.tools import FINAL_ANSWER
+from afterwit.mining.calls.purposes import FINAL_ANSWER
 
 MARKS: Final = ("openinference.instrumentation.dspy",)
 

@@ -1,0 +1,219 @@
+"""Reads issues and turns from the store, a page at a time."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+
+from afterwit.contracts.feedback import Feedback, FeedbackRecord
+from afterwit.contracts.issues import (
+    Fix,
+    Issue,
+    IssueChange,
+    IssueDetail,
+    IssuePage,
+    IssueQuery,
+    ReleaseCount,
+    ReleaseRate,
+    TurnDetail,
+)
+from afterwit.contracts.lessons import TrendPoint
+from afterwit.contracts.reflection import Reflection
+from afterwit.critique.late_feedback import with_feedback
+from afterwit.errors import Stop
+from afterwit.learning.issues.examples import best_examples, example_of
+from afterwit.learning.issues.feedback import as_it_stands
+from afterwit.learning.issues.filing import LONGEST_NAME, Merges
+from afterwit.learning.issues.rates import fix_of, rate_of
+from afterwit.learning.issues.states import releases_with_the_fix
+from afterwit.learning.issues.window import HOUR, moment_of
+from afterwit.store import counts, turns
+from afterwit.store import issues as issue_rows
+from afterwit.store import lessons as lesson_rows
+from afterwit.store.database import Store, Transaction
+from afterwit.store.rows import Row
+from afterwit.store.state import StoreState
+from afterwit.text.plain import storable
+
+TREND_PERIODS = 24
+LATEST_RELEASES = 100
+
+
+class NotFound(Stop):
+    """No issue, lesson or turn has this id."""
+
+
+def issue_page(store: Store, query: IssueQuery | None = None) -> IssuePage:
+    query = query or IssueQuery()
+    with store.reading() as db:
+        ids, total = issue_rows.matching(db, query)
+        return IssuePage(issues=_issues(db, ids), total=total, limit=query.limit, offset=query.offset)
+
+
+def all_issues(store: Store, query: IssueQuery | None = None) -> Iterator[Issue]:
+    """Every match, whatever the query's page. A slow reader holds no transaction open."""
+    with store.reading() as db:
+        ids, _ = issue_rows.matching(db, query or IssueQuery(), paged=False)
+    for start in range(0, len(ids), 500):
+        with store.reading() as db:
+            some = _issues(db, ids[start : start + 500])
+        yield from some
+
+
+def issue_detail(store: Store, issue_id: str, trace_url: str | None = None) -> IssueDetail:
+    """The id of a merged issue leads to the one that it was merged into."""
+    with store.reading() as db:
+        merges = Merges(db)
+        members = merges.members(merges.head(find(db, issue_id)["issue_id"]))
+        row, (issue,) = find(db, members[0]), _issues(db, members[:1])
+        first_seen = counts.releases_of(db, [row["turn_agent"]])[row["turn_agent"]]
+        history = issue_rows.history(db, members)
+        return IssueDetail(
+            **dict(issue),
+            releases=[
+                ReleaseRate(
+                    **dict(rate_of(**dict(count))), version=name, first_seen=_moment(first_seen[name])
+                )
+                for name, count in issue.versions.items()
+            ],
+            fix=_fix(db, row, members) if row["decision"] == "resolved" else None,
+            examples=[example_of(each, trace_url) for each in examples_of(db, members)],
+            hours=hours_of(db, issue.issue_id),
+            merged=members[1:],
+            history=[IssueChange(**each | {"at": _moment(each["at"])}, by=each["who"]) for each in history],
+            can_undo=any(each["undo"] for each in history),
+        )
+
+
+def issue_counts(store: Store) -> dict[str, int]:
+    """How many issues are in each state."""
+    with store.reading() as db:
+        return issue_rows.count_by_state(db)
+
+
+def agents_and_releases(store: Store) -> dict[str, list[str]]:
+    """Each agent that has an issue, with its latest releases in order."""
+    with store.reading() as db:
+        releases = counts.releases_of(db, issue_rows.agents(db))
+    return {agent: list(each)[-LATEST_RELEASES:] for agent, each in releases.items()}
+
+
+def turn_detail(store: Store, reflection_id: str) -> TurnDetail:
+    """An example outlives the window, with its record but without its later feedback."""
+    digest = turns.digest_of_turn(reflection_id)
+    with store.reading() as db:
+        turn, record = turns.find(db, digest), turns.records_of(db, [digest]).get(digest)
+        if record:
+            reflection = Reflection.model_validate_json(record)
+            if turn and turn["word"]:
+                reflection = with_feedback(reflection, Feedback.model_validate_json(turn["word"]))
+        elif turn:
+            reflection = as_it_stands(turn)
+        else:
+            raise NotFound(f"the store holds no turn with the id {storable(reflection_id, 64)!r}")
+        if not turn:
+            return TurnDetail(reflection=reflection, feedback=[], issue_ids=[], awaits_critique=False)
+        given = (row for row in turns.feedback_on(db, [turn["trace"]]) if row["turn"] == turn["number"])
+        filed = (row["issue_id"] for row in counts.occurrences_in(db, [turn["number"]]))
+        return TurnDetail(
+            reflection=reflection,
+            feedback=[FeedbackRecord.model_validate_json(row["record"]) for row in given],
+            issue_ids=sorted(set(map(Merges(db).head, filed))),
+            awaits_critique=bool(turn["awaiting"]),
+        )
+
+
+def turns_worth_a_look(
+    store: Store, agent: str | None = None, limit: int = 50, offset: int = 0
+) -> tuple[list[Reflection], int]:
+    """A page of the turns that have an excerpt and no feedback, by priority, and how many there are."""
+    with store.reading() as db:
+        records, total = turns.worth_a_look(db, agent and storable(agent, LONGEST_NAME), limit, offset)
+    return list(map(Reflection.model_validate_json, records)), total
+
+
+def find(db: Transaction, issue_id: str) -> Row:
+    """Takes an id, or the start of only one."""
+    found = issue_rows.ids_starting_with(db, storable(issue_id, 64)) if issue_id else []
+    if len(found) != 1:
+        problem = "several issues have an id that starts with" if found else "no issue has the id"
+        raise NotFound(f"{problem} {storable(issue_id, 64)!r}; `afterwit issues list` shows the ids")
+    return issue_rows.by_id(db, found)[found[0]]
+
+
+def examples_of(db: Transaction, members: Sequence[str]) -> list[Row]:
+    return best_examples(list({row["digest"]: row for row in issue_rows.examples_of(db, members)}.values()))
+
+
+def hours_of(db: Transaction, issue_id: str) -> list[TrendPoint]:
+    return [
+        TrendPoint(hour=_moment(row["hour"] * HOUR), seen=row["seen"])
+        for row in counts.seen_by_hour(db, issue_id)
+    ]
+
+
+def counts_before_the_fix(db: Transaction, issue: Row, members: Sequence[str]) -> tuple[int, int]:
+    """The agent's turns in the window that ran without a resolved issue's fix, and those with the issue."""
+    before = _fix(db, issue | {"turns_before": 0}, members).before
+    return before.turns, before.seen
+
+
+def _issues(db: Transaction, ids: Sequence[str]) -> list[Issue]:
+    found, lessons = issue_rows.by_id(db, ids), lesson_rows.by_id(db, ids)
+    last_hour = int(StoreState(db)["newest_turn"] // HOUR)
+    hours = max(1, math.ceil((last_hour - (counts.earliest_hour(db) or last_hour) + 1) / TREND_PERIODS))
+    seen: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    trends: defaultdict[str, list[int]] = defaultdict(lambda: [0] * TREND_PERIODS)
+    for row in counts.seen_by_period(db, ids, last_hour + 1 - hours * TREND_PERIODS, hours):
+        seen[row["issue_id"]][row["version"]] += row["seen"]
+        if row["period"] is not None:
+            # A turn's clock may be a little ahead.
+            trends[row["issue_id"]][min(row["period"], TREND_PERIODS - 1)] += row["seen"]
+    agents = {row["turn_agent"] for row in found.values()}
+    traffic = counts.turns_by_release(db, agents)
+    releases = {
+        agent: [version for version in versions if (agent, version) in traffic][-LATEST_RELEASES:]
+        for agent, versions in counts.releases_of(db, agents).items()
+    }
+
+    def issue(row: Row) -> Issue:
+        key, agent = row["issue_id"], row["turn_agent"]
+        return Issue(
+            **row
+            | {"harm": round(row["harm"], 3)}
+            | {name: moment_of(row[name]) for name in ("first_seen", "last_seen")},
+            wasted_tokens=row["tokens"],
+            wasted_cost_usd=round(row["cost"], 6),
+            lesson_id=key if key in lessons and lessons[key]["scope"] == "agent" else None,
+            versions={
+                name: ReleaseCount(turns=traffic[agent, name], seen=seen[key][name])
+                for name in releases[agent]
+            },
+            trend=trends[key],
+            trend_hours=hours,
+        )
+
+    return [issue(found[key]) for key in ids if key in found]
+
+
+def _fix(db: Transaction, issue: Row, members: Sequence[str]) -> Fix:
+    agent = issue["turn_agent"]
+    traffic = {version: count for (_, version), count in counts.turns_by_release(db, [agent]).items()}
+    seen = {row["version"]: row["seen"] for row in counts.sums(db, members[:1])}
+    fixed = releases_with_the_fix(issue, counts.releases_of(db, [agent])[agent])
+    releases = {version: rate_of(traffic.get(version, 0), seen.get(version, 0)) for version in fixed or ()}
+    if fixed is None:
+        after = rate_of(*counts.after(db, agent, members, issue["resolved_at"]))
+    else:
+        after = rate_of(
+            sum(each.turns for each in releases.values()), sum(each.seen for each in releases.values())
+        )
+    before = sum(traffic.values()) - after.turns, sum(seen.values()) - after.seen
+    # The turns from before the fix leave the window in time.
+    if before[0] < issue["turns_before"]:
+        before = issue["turns_before"], issue["seen_before"]
+    return fix_of(rate_of(*before), after, releases)
+
+
+def _moment(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)

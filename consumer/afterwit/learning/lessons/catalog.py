@@ -1,0 +1,169 @@
+"""Reads lessons from the store, with their gate and their effect."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Literal, get_args
+
+from afterwit.contracts.lessons import Basis, Change, Example, Lesson, LessonDetail, Status, Trial
+from afterwit.learning.issues.catalog import NotFound, examples_of, hours_of
+from afterwit.learning.issues.filing import Merges
+from afterwit.learning.issues.recurrence import borne_out
+from afterwit.learning.issues.window import DAY, moment_of
+from afterwit.learning.lessons import gate
+from afterwit.learning.lessons.effect import TraceSums, compare, effect_of, verdict_of
+from afterwit.learning.lessons.trials import MEASURES, Evidence, evidence_of
+from afterwit.store import lessons as lesson_rows
+from afterwit.store.database import Store, Transaction
+from afterwit.store.rows import Row
+from afterwit.store.state import StoreState
+from afterwit.text.plain import storable
+
+# A failure has gone when both have passed without it. Shown turns alone would prove nothing:
+# the lesson may be what keeps it away.
+GONE_DAYS = 7
+GONE_WITHHELD_TURNS = 300
+
+Shelf = Literal["queue", "active", "people", "candidates", "closed"]
+"""Every lesson stands on one: ready for review, active, for people, not ready, or rejected or retired."""
+SHELVES: tuple[Shelf, ...] = get_args(Shelf)
+
+
+def list_lessons(
+    store: Store,
+    agent: str | None = None,
+    *,
+    shelf: Shelf | None = None,
+    status: Status | None = None,
+    limit: int | None = None,
+    offset: int = 0,
+) -> list[Lesson]:
+    """The most harmful failure first. Among decided lessons, those that need attention come before."""
+    agent = agent and storable(agent)
+    with store.reading() as db:
+        if shelf not in ("active", "closed"):
+            return lessons_by_id(db, lesson_rows.ranked_ids(db, agent, shelf, status, limit, offset))
+        ids = lesson_rows.ranked_ids(db, agent, shelf, status, None, 0)
+        listed = set(ids)
+        tried = _lessons(db, [row for row in lesson_rows.tried(db) if row["lesson_id"] in listed])
+        urgent = {each.lesson_id for each in tried if each.retire_because or each.effect == "harms"}
+        return lessons_by_id(db, sorted(ids, key=lambda key: key not in urgent)[offset:][:limit])
+
+
+def all_lessons(store: Store, agent: str | None = None, status: Status | None = None) -> Iterator[Lesson]:
+    """As `list_lessons`, a few at a time. A slow reader holds no transaction open."""
+    with store.reading() as db:
+        ids = lesson_rows.ranked_ids(db, agent and storable(agent), None, status, None, 0)
+    for start in range(0, len(ids), 500):
+        with store.reading() as db:
+            some = lessons_by_id(db, ids[start : start + 500])
+        yield from some
+
+
+def shelf_counts(store: Store, agent: str | None = None, status: Status | None = None) -> dict[Shelf, int]:
+    counts: Counter[Shelf] = Counter()
+    with store.reading() as db:
+        for row in lesson_rows.count_by_status(db, agent and storable(agent)):
+            if status in (None, row["status"]):
+                counts[shelf_of(row["status"], row["scope"])] += row["lessons"]
+    return {shelf: counts[shelf] for shelf in SHELVES}
+
+
+def shelf_of(status: str, scope: str) -> Shelf:
+    if status == "candidate":
+        return "candidates" if scope == "agent" else "people"
+    return "queue" if status == "ready" else "active" if status == "active" else "closed"
+
+
+def agents_of(store: Store) -> list[str]:
+    with store.reading() as db:
+        return lesson_rows.agents(db)
+
+
+def lesson_detail(store: Store, lesson_id: str) -> LessonDetail:
+    with store.reading() as db:
+        lesson = find(db, lesson_id)
+        related = [
+            row
+            for row in lesson_rows.active(db)
+            if row["lesson_id"] != lesson.lesson_id
+            and gate.names(f"{row['subject']} {row['text']}", lesson.subject)
+        ]
+        examples = examples_of(db, Merges(db).members(lesson.lesson_id))
+        return LessonDetail(
+            **dict(lesson),
+            examples=[Example(**row | {"timestamp": moment_of(row["timestamp"])}) for row in examples],
+            trend=hours_of(db, lesson.lesson_id),
+            related=_lessons(db, sorted(related, key=lambda row: row["agent"] != lesson.agent)),
+            history=[Change(**row, by=row["who"]) for row in lesson_rows.history(db, lesson.lesson_id)],
+        )
+
+
+def find(db: Transaction, lesson_id: str) -> Lesson:
+    """Takes an id, or the start of only one."""
+    found = lesson_rows.ids_starting_with(db, storable(lesson_id, 64)) if lesson_id else []
+    if len(found) != 1:
+        problem = "several lessons have an id that starts with" if found else "no lesson has the id"
+        raise NotFound(f"{problem} {storable(lesson_id, 64)!r}; `afterwit lessons list` shows the ids")
+    return lessons_by_id(db, found)[0]
+
+
+def lessons_by_id(db: Transaction, lesson_ids: Sequence[str]) -> list[Lesson]:
+    found = lesson_rows.by_id(db, lesson_ids)
+    return _lessons(db, [found[key] for key in lesson_ids if key in found])
+
+
+def active_lessons(db: Transaction, agent: str) -> list[Lesson]:
+    return _lessons(db, lesson_rows.active(db, storable(agent)))
+
+
+def tried_lessons(db: Transaction) -> list[Lesson]:
+    """Those that were ever approved."""
+    return _lessons(db, lesson_rows.tried(db))
+
+
+def basis_of(row: Row) -> Basis | None:
+    """A person's words rest on what the person knows."""
+    return Basis.model_validate_json(row["basis"]) if row["basis"] and row["author"] != "person" else None
+
+
+def _lessons(db: Transaction, rows: Sequence[Row]) -> list[Lesson]:
+    if not rows:
+        return []
+    state, trials = StoreState(db), {key: _trial(sums) for key, sums in evidence_of(db, rows).items()}
+    return [_lesson(row, trials.get(row["lesson_id"]), state) for row in rows]
+
+
+def _lesson(row: Row, trial: Trial | None, state: StoreState) -> Lesson:
+    policy, basis = state.policy, basis_of(row)
+    tests = [
+        gate.actionable(row["scope"]),
+        gate.grounded(row["text"], row["subject"], basis),
+        borne_out(row["seen"], row["transient"], row["days"], policy.min_turns),
+    ]
+    if not row["signature"]:  # A person wrote it from nothing, so there is no failure to test it against.
+        del tests[1:]
+    effect = effect_of(trial, policy.min_benefit) if trial else "unknown"
+    retire_because = None
+    if row["decision"] == "active" and row["signature"]:
+        long_ago = row["last_seen"] is None or state["newest_turn"] - row["last_seen"] >= GONE_DAYS * DAY
+        if long_ago and row["quiet"] >= GONE_WITHHELD_TURNS:
+            retire_because = f"Its failure has gone, even from the last {row['quiet']:,} turns without it."
+        elif effect == "no_effect":
+            retire_because = f"It prevents less than {policy.min_benefit:.0%} of its failures, if any."
+    return Lesson(
+        **row | {"last_seen": moment_of(row["last_seen"]), "harm": round(row["harm"], 3), "basis": basis},
+        gate=tests,
+        effect=effect,
+        trial=trial,
+        retire_because=retire_because,
+    )
+
+
+def _trial(evidence: Evidence) -> Trial:
+    own, overall, reported = (
+        compare(*(evidence.get((measure, shown), TraceSums()) for shown in (True, False)))
+        for measure in MEASURES
+    )
+    has_feedback = reported.shown.turns or reported.withheld.turns
+    trial = Trial(own=own, overall=overall, reported=reported if has_feedback else None)
+    return trial.model_copy(update={"verdict": verdict_of(trial)})

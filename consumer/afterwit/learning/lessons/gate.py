@@ -1,0 +1,74 @@
+"""The tests that a lesson's scope and text must pass to be ready for review."""
+
+import re
+from itertools import pairwise
+
+from afterwit.contracts.lessons import Basis, GateTest
+from afterwit.contracts.reflection import Scope
+from afterwit.mining.advice import FOR_SIGNALS
+
+_WHO_CAN_ACT = {
+    "agent": "The agent can act on it.",
+    "tool": "Only the tool's author can fix it, so it never goes into a prompt.",
+    "platform": "Only the operators can fix it, so it never goes into a prompt.",
+}
+_IN_A_WORD = "abcdefghijklmnopqrstuvwxyz0123456789"
+_SEPARATORS = re.compile(r"[\W_]+")
+_AS_SPACES = bytes(byte if chr(byte) in _IN_A_WORD else ord(" ") for byte in range(256))
+
+
+def actionable(scope: Scope) -> GateTest:
+    return GateTest(name="actionable", passed=scope == "agent", detail=_WHO_CAN_ACT[scope])
+
+
+def grounded(text: str, subject: str, basis: Basis | None = None) -> GateTest:
+    passed = names(text, subject)
+    if basis and basis.kind == "none":
+        passed, detail = False, "The turns teach nothing specific, so this is an issue for people."
+    elif subject in FOR_SIGNALS:  # A signal's name would mean nothing to an agent.
+        passed, detail = True, "It is about the whole turn, and has no tool to name."
+    elif subject:
+        detail = f"Its text {'names' if passed else 'does not name'} {subject}."
+    else:
+        detail = "It rests on no tool, check or signal."
+    if passed and basis:
+        detail = evidence_for(basis)
+    return GateTest(name="grounded", passed=passed, detail=detail)
+
+
+def evidence_for(basis: Basis) -> str:
+    """What a reviewer should know of where a text came from."""
+    endings = ", ".join(f"{count} {ending}" for ending, count in sorted(basis.endings.items()))
+    if basis.kind == "repair":
+        source = f"{basis.agreeing} of {basis.repaired} turns that repaired it agree ({endings})."
+    else:
+        source = (
+            "No turns agree on a repair, so it says what the error says in every turn."
+            " Whoever can write the tool's errors chose those words."
+        )
+    if basis.example:
+        source += (
+            f" Its example is from a real turn ({basis.example.trace_id}), and other users' turns will see"
+            " it; redaction found nothing in it."
+        )
+    return source
+
+
+def is_fit(scope: Scope, text: str, subject: str, basis: Basis | None = None) -> bool:
+    """The store keeps this with a lesson, which is ready while it is fit and its issue is borne out."""
+    return actionable(scope).passed and grounded(text, subject, basis).passed
+
+
+def names(text: str, subject: str) -> bool:
+    """Whether `subject` stands in `text` as whole words, however they are joined or capitalised."""
+    words = _words(subject)
+    around = f" {_words(text)} ".split(words) if words else []
+    return any(
+        before[-1:] not in _IN_A_WORD and after[:1] not in _IN_A_WORD for before, after in pairwise(around)
+    )
+
+
+def _words(text: str) -> str:
+    if text.isascii():  # The same, ten times as fast.
+        return b" ".join(text.lower().encode().translate(_AS_SPACES).split()).decode()
+    return _SEPARATORS.sub(" ", text.casefold()).strip()

@@ -1,0 +1,129 @@
+"""Words a finding as a lesson. Every text that it starts from is untrusted."""
+
+import re
+from collections.abc import Iterator
+from itertools import takewhile
+from typing import NamedTuple, get_args
+
+from afterwit.contracts.lessons import Author, Basis
+from afterwit.contracts.reflection import Failure, ProposedChange, Reflection, Scope, Signal
+from afterwit.critique import rules
+from afterwit.learning.issues.findings import Finding
+from afterwit.learning.issues.stored_text import LONGEST_QUOTE, redactor
+from afterwit.learning.lessons.gate import grounded, names
+from afterwit.learning.lessons.review import MAX_TEXT
+from afterwit.mining.advice import CLEAN
+from afterwit.mining.signatures.blanking import BLANK
+from afterwit.text.plain import plain_line, storable
+from afterwit.text.safeguards import weakens_safeguard
+from afterwit.text.values import ANSI
+
+_LONGEST_READ = 4 * MAX_TEXT
+_WORST_TO_BEST: tuple[Author, ...] = get_args(Author)
+_ABOUT_REFLECTION = re.compile(r"\b(?:afterwit|reflections?|critique (?:prompt|model|pipeline)s?)\b", re.I)
+_NO_SAFE_TEXT = "Nothing fit for a prompt has been proposed. Write the lesson from the evidence."
+_NOTHING = Basis(kind="none")
+# Of the other signals, the rules know too little to say more than "take care".
+_SPECIFIC_SIGNALS = ("loop", "cycle", "false_success")
+
+
+class Proposal(NamedTuple):
+    scope: Scope
+    text: str
+    author: Author
+    basis: Basis | None = None
+
+
+def propose_for(reflection: Reflection, finding: Finding) -> Proposal:
+    """The best author's text that is fit for a prompt."""
+    return next(_proposals(reflection, finding), Proposal("agent", _NO_SAFE_TEXT, "rules", _NOTHING))
+
+
+def improve(present: Proposal, reflection: Reflection, finding: Finding) -> Proposal | None:
+    """An equal proposal does not replace the present one: the text must hold still to be reviewed."""
+    merit = _merit(present, finding)
+    if merit >= (True, _WORST_TO_BEST.index(_best_author(reflection, finding))):
+        return None
+    proposal = propose_for(reflection, finding)
+    return proposal if _merit(proposal, finding) > merit else None
+
+
+def _merit(proposal: Proposal, finding: Finding) -> tuple[bool, int]:
+    usable = proposal.scope != "agent" or grounded(proposal.text, finding.subject).passed
+    return usable, _WORST_TO_BEST.index(proposal.author)
+
+
+def _best_author(reflection: Reflection, finding: Finding) -> Author:
+    if finding.judged and reflection.proposed_change and reflection.source in ("model", "reused"):
+        return "model"
+    return "postmortem" if finding.judged and _postmortem(reflection) else "rules"
+
+
+def _postmortem(reflection: Reflection) -> str:
+    postmortem = reflection.corrections and reflection.corrections.postmortem
+    return postmortem.lesson if postmortem else ""
+
+
+def _proposals(reflection: Reflection, finding: Finding) -> Iterator[Proposal]:
+    for author, scope, parts in _drafts(reflection, finding):
+        sentences = [_sentence(part) for part in parts if part.strip()]
+        if not sentences:
+            continue
+        # Only a model that does not name the tool or check it was asked about has failed to be concrete.
+        if not finding.is_signal and author != "model" and not names(" ".join(sentences), finding.subject):
+            sentences[0] = f"{plain_line(finding.subject)}: {sentences[0]}"
+        if weakens_safeguard(" ".join(sentences)):
+            continue
+        # Whole parts only: advice that is cut off can mean its opposite.
+        whole = list(takewhile(lambda sentence: not sentence.endswith(("…", "...")), sentences))
+        if text := next((text for text in (" ".join(whole), *whole[:1]) if len(text) <= MAX_TEXT), None):
+            scope = "platform" if _is_about_reflection(text, finding) else scope
+            is_vague = isinstance(finding.origin, Signal) and finding.origin.name not in _SPECIFIC_SIGNALS
+            basis = _NOTHING if is_vague and (author, scope) == ("rules", "agent") else None
+            yield Proposal(scope, text.replace(BLANK, "…"), author, basis)
+
+
+def _drafts(reflection: Reflection, finding: Finding) -> Iterator[tuple[Author, Scope, list[str]]]:
+    judgment = reflection.proposed_change if finding.judged else None
+    if judgment and _best_author(reflection, finding) == "model":
+        yield "model", judgment.scope, _advice(judgment)
+        judgment = None
+    if isinstance(finding.origin, Failure) and finding.origin.signature_v1:
+        judgment = None  # It may name one turn's repair, which is no lesson yet.
+    by_rules = rules.propose(_completed(reflection, finding), finding.signature).proposed_change
+    if finding.judged and (postmortem := _postmortem(reflection)):
+        yield "postmortem", (judgment or by_rules).scope, [postmortem]
+    for change in filter(None, (judgment, by_rules)):
+        # The rules have nothing to say of a signal from a later release.
+        if change.what != CLEAN.what:
+            yield "rules", change.scope, _advice(change)
+            # `how` quotes the error, which a tool's output may have planted.
+            yield "rules", change.scope, [change.what]
+
+
+def _completed(reflection: Reflection, finding: Finding) -> Reflection:
+    """With the finding's category and loop, for a record that lacks them, and without its repair."""
+    path = [
+        failure.model_copy(update={"category": finding.category, "repair": None})
+        for failure in reflection.failure_path
+        if failure.signature == finding.signature
+    ]
+    signals = reflection.signals
+    if finding.category == "loop" and not any(signal.signature == finding.signature for signal in signals):
+        signals = [Signal(name="loop", tool=finding.subject, signature=finding.signature)]
+    return reflection.model_copy(update={"failure_path": path or reflection.failure_path, "signals": signals})
+
+
+def _advice(change: ProposedChange) -> list[str]:
+    return [change.what] if change.how.strip() in change.what else [change.what, change.how]
+
+
+def _sentence(text: str) -> str:
+    line = redactor().text(plain_line(ANSI.sub("", storable(text, _LONGEST_READ))))
+    return f"{line}." if line[-1:].isalnum() else line
+
+
+def _is_about_reflection(text: str, finding: Finding) -> bool:
+    """Unless the word comes from the agent's own work, as with a tool that uses Java's reflection."""
+    own_work = f"{finding.subject} {finding.error[:LONGEST_QUOTE]}".lower()
+    return any(word.lower().removesuffix("s") not in own_work for word in _ABOUT_REFLECTION.findall(text))

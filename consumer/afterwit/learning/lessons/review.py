@@ -1,0 +1,234 @@
+"""What a person decides about a lesson. Every change is kept, with who and when, and can be undone.
+
+Each function takes the `revision` that the person looked at, if it is known, and raises `Stale` on another.
+"""
+
+import json
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from afterwit.contracts.lessons import Lesson
+from afterwit.contracts.reflection import Scope
+from afterwit.learning.issues.filing import LONGEST_NAME
+from afterwit.learning.issues.history import MAX_REASON, Refused, name_of, refuse_stale
+from afterwit.learning.lessons import gate
+from afterwit.learning.lessons.catalog import find
+from afterwit.learning.lessons.text_version import text_version_of
+from afterwit.store import issues as issue_rows
+from afterwit.store import lessons as lesson_rows
+from afterwit.store.database import Store, Transaction
+from afterwit.store.rows import Row
+from afterwit.store.state import StoreState
+from afterwit.text.plain import plain_line
+
+MAX_TEXT = 800
+
+# The columns that an undo puts back.
+_DECIDED = "decision", "text", "author", "scope", "fit", "reviewed"
+# An undo or a restore stands in the history as the action that leads to the same state.
+_ACTION_OF = {None: "proposed", "active": "approved", "rejected": "rejected", "retired": "retired"}
+
+
+def add(store: Store, agent: str, text: str, by: str, subject: str = "") -> Lesson:
+    """Activates a lesson that a person wrote from nothing. `subject` is the tool that it is about, if any."""
+    agent, text = _line("an agent's name", agent, LONGEST_NAME), _line("a lesson's text", text, MAX_TEXT)
+    subject = _line("a tool's name", subject, LONGEST_NAME, least=0)
+    with store.writing() as db:
+        if same := next((row for row in lesson_rows.active(db, agent) if row["text"] == text), None):
+            return find(db, same["lesson_id"])
+        key = secrets.token_hex(6)
+        about = {"lesson_id": key, "agent": agent, "signature": "", "subject": subject, "category": "other"}
+        words = {"scope": "agent", "text": text, "author": "person", "fit": True, "reviewed": True}
+        lesson_rows.add(db, [about | words])
+        decision = _LessonDecision(db, key, store.now(), by)
+        decision.note("proposed")
+        return decision.make("approved", None, decision="active")
+
+
+def approve(
+    store: Store,
+    lesson_id: str,
+    by: str,
+    text: str | None = None,
+    force: bool = False,
+    revision: int | None = None,
+) -> Lesson:
+    """Activates a lesson, as `text` if that is given. Each text has a trial of its own."""
+    with _deciding(store, lesson_id, by, revision) as (lesson, decision):
+        key, text = (
+            lesson.lesson_id,
+            lesson.text if text is None else _line("a lesson's text", text, MAX_TEXT),
+        )
+        if lesson.scope != "agent":
+            raise Refused(
+                f"lesson {key} is for people. {gate.actionable(lesson.scope).detail} "
+                f"If the agent can avoid it, run `afterwit lessons scope {key} agent` first."
+            )
+        if lesson.status == "active" and text == lesson.text:
+            return lesson
+        objection = _objection(lesson, text)
+        if objection and not force:
+            raise Refused(f"lesson {key} is not ready. {objection} --force approves it even so.")
+        if text != lesson.text:
+            fit = not lesson.signature or gate.is_fit(lesson.scope, text, lesson.subject)
+            decision.note("edited", text=text, author="person", fit=fit)
+        return decision.make("approved", objection and f"Forced. {objection}", decision="active")
+
+
+def reject(
+    store: Store, lesson_id: str, by: str, reason: str | None = None, revision: int | None = None
+) -> Lesson:
+    """The lesson stays out of the queue and of prompts, however often its failure recurs."""
+    with _deciding(store, lesson_id, by, revision) as (lesson, decision):
+        if lesson.status == "rejected" and not reason:
+            return lesson
+        return decision.make("rejected", _reason(reason), decision="rejected")
+
+
+def retire(
+    store: Store, lesson_id: str, by: str, reason: str | None = None, revision: int | None = None
+) -> Lesson:
+    with _deciding(store, lesson_id, by, revision) as (lesson, decision):
+        if lesson.status == "retired":
+            return lesson
+        if lesson.status != "active":
+            raise Refused(
+                f"only an active lesson can be retired; the status of {lesson_id} is {lesson.status}"
+            )
+        return decision.make("retired", _reason(reason) or lesson.retire_because, decision="retired")
+
+
+def restore(
+    store: Store, lesson_id: str, by: str, reason: str | None = None, revision: int | None = None
+) -> Lesson:
+    """Puts a rejected or retired lesson up for review again, with its evidence. It does not approve it."""
+    with _deciding(store, lesson_id, by, revision) as (lesson, decision):
+        if lesson.status not in ("rejected", "retired"):
+            raise Refused(
+                f"only a rejected or retired lesson can be restored; {lesson_id} is {lesson.status}"
+            )
+        return decision.make("proposed", f"Restored. {_reason(reason)}".strip(), decision=None)
+
+
+def set_scope(
+    store: Store,
+    lesson_id: str,
+    scope: Scope,
+    by: str,
+    reason: str | None = None,
+    revision: int | None = None,
+) -> Lesson:
+    """Overrules who can fix the failure, for the lesson and its issue."""
+    with _deciding(store, lesson_id, by, revision) as (lesson, decision):
+        if scope == lesson.scope:
+            return lesson
+        if lesson.status == "active":
+            raise Refused(f"lesson {lesson.lesson_id} is in its agent's prompt: retire it first")
+        fit = scope == "agent" and all(test.passed for test in lesson.gate if test.name == "grounded")
+        why = f"Scope changed from {lesson.scope} to {scope}. {_reason(reason)}".strip()
+        return decision.make("edited", why, scope=scope, fit=fit)
+
+
+def undo(store: Store, lesson_id: str, by: str, revision: int | None = None) -> Lesson:
+    """Takes back the last decision that stands, so that the lesson is as it was before that."""
+    with _deciding(store, lesson_id, by, revision) as (lesson, decision):
+        return decision.undo(lesson.status)
+
+
+def can_undo(store: Store, lesson_id: str) -> bool:
+    with store.reading() as db:
+        return any(row["undo"] for row in lesson_rows.history(db, lesson_id))
+
+
+def end_trial(db: Transaction, lesson_id: str, now: float, by: str, reason: str | None) -> None:
+    """Retires a lesson that harms. An undo puts it up for review, and not back in the prompt."""
+    decision = _LessonDecision(db, lesson_id, now, by)
+    decision.before["decision"] = None
+    decision.make("retired", reason, decision="retired")
+
+
+class _LessonDecision:
+    """One decision on one lesson, within a transaction."""
+
+    def __init__(self, db: Transaction, lesson_id: str, now: float, by: str) -> None:
+        self._db, self._key, self._now, self._who = db, lesson_id, now, name_of(by)
+        self._row = lesson_rows.by_id(db, [lesson_id])[lesson_id]
+        self.before = {name: self._row[name] for name in _DECIDED}
+
+    def make(self, action: str, reason: str | None, **columns: object) -> Lesson:
+        self.note(action, reason, json.dumps(self.before), **columns, reviewed=True)
+        return find(self._db, self._key)
+
+    def undo(self, status: str) -> Lesson:
+        history = lesson_rows.history(self._db, self._key)
+        if not (last := next((row for row in reversed(history) if row["undo"]), None)):
+            closed = status in ("rejected", "retired")
+            advice = "; `afterwit lessons restore` puts it up for review again" if closed else ""
+            raise Refused(f"no decision on lesson {self._key} is left to undo{advice}")
+        lesson_rows.mark_undone(self._db, last["number"])
+        columns = json.loads(last["undo"])
+        self.note(_ACTION_OF[columns["decision"]], f"Undid: {last['action']} by {last['who']}.", **columns)
+        return find(self._db, self._key)
+
+    def note(
+        self, action: str, reason: str | None = None, undo: str | None = None, /, **columns: object
+    ) -> None:
+        """Sets the lesson's columns, and adds a line to its history."""
+        row = self._row | columns
+        if "decision" in columns:
+            columns |= self._trial_of(row)
+        lesson_rows.change(self._db, self._key, **columns)
+        if row["scope"] != self._row["scope"]:
+            issue_rows.change(self._db, [{"issue_id": self._key, "scope": row["scope"]}])
+        line = {"lesson_id": self._key, "at": self._now, "who": self._who, "action": action}
+        lesson_rows.add_history(
+            self._db, [line | {"text": row["text"], "reason": reason or None, "undo": undo}]
+        )
+        self._row = row
+
+    def _trial_of(self, row: Row) -> Row:
+        """The columns that start the trial of the row's text, where that is not the text on trial."""
+        version = text_version_of(row["text"])
+        if row["decision"] != "active" or version == row["text_version"]:
+            return {}
+        # Turns from before now saw the other text, however far learning lags behind.
+        since = max(self._now, StoreState(self._db)["newest_turn"]) if row["text_version"] else 0
+        return {"text_version": version, "since": since, "quiet": 0}
+
+
+@contextmanager
+def _deciding(
+    store: Store, lesson_id: str, by: str, revision: int | None
+) -> Iterator[tuple[Lesson, _LessonDecision]]:
+    with store.writing() as db:
+        lesson = find(db, lesson_id)
+        key = lesson.lesson_id
+        refuse_stale(f"lesson {key}", lesson.revision, revision, lesson_rows.history(db, key))
+        yield lesson, _LessonDecision(db, key, store.now(), by)
+
+
+def _line(what: str, text: str, most: int, least: int = 1) -> str:
+    line = plain_line(text)
+    if not least <= len(line) <= most:
+        raise Refused(f"{what} takes {least} to {most} characters, and this has {len(line)}")
+    return line
+
+
+def _reason(reason: str | None) -> str:
+    return _line("a reason", reason or "", MAX_REASON, least=0)
+
+
+def _objection(lesson: Lesson, text: str) -> str | None:
+    """Why approving would overrule the gate, a trial or an earlier decision."""
+    edited = text != lesson.text
+    reasons = [f"It was {lesson.status}."] if lesson.status in ("rejected", "retired") else []
+    if lesson.effect == "harms" and not edited:
+        reasons.append("Its trial found that it harms, so in these words it will be retired again.")
+    if lesson.status == "candidate":
+        tests = [
+            gate.grounded(text, lesson.subject) if edited and test.name == "grounded" else test
+            for test in lesson.gate
+        ]
+        reasons += [test.detail for test in tests if not test.passed]
+    return " ".join(reasons) or None

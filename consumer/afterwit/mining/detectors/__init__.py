@@ -1,0 +1,1 @@
+"""What can go wrong in a turn, beside its failed calls."""

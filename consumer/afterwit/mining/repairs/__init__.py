@@ -1,0 +1,1 @@
+"""How the agent put a failed call right."""
