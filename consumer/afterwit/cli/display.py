@@ -57,7 +57,7 @@ def _lines(reflection: Reflection) -> Iterator[str]:
     mark = "✗" if has_failed(reflection) else "?" if reflection.priority >= HIGH_PRIORITY else "✓"
     hidden = sum(signal.count for signal in reflection.signals if signal.name == HIDDEN_RESULTS)
     facts += [f"{counted(hidden, 'result')} hidden"] if hidden else []
-    unsure = mark == "✓" and (hidden or reflection.cut)
+    unsure = mark == "✓" and (hidden or reflection.cut or reflection.unread)
     yield f"{'?' if unsure else mark} {one_line(name, 80)}  {' · '.join(facts)}"
     for failure in reflection.failure_path[:_FAILURES_SHOWN]:
         yield _failure_line(failure)
@@ -80,6 +80,8 @@ def _lines(reflection: Reflection) -> Iterator[str]:
     if reflection.verdict:
         said = (reflection.verdict, reflection.failure_mode, reflection.rationale)
         yield labelled("verdict", " · ".join(filter(None, said)))
+    if reflection.unread:
+        yield labelled("unread", reflection.unread)
     if reflection.cut:
         yield labelled(
             "cut",

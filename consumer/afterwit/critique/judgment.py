@@ -8,6 +8,7 @@ from afterwit.contracts.critique import Critique
 from afterwit.contracts.reflection import Reason, Reflection, Signal, Source, TelemetryRef, Usage
 from afterwit.mining import MinedTurn
 from afterwit.mining.feedback import UNEXPLAINED
+from afterwit.mining.findings import work_out_findings
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +45,11 @@ def reflection_of(mined: MinedTurn, judgment: Judgment = CLEAN) -> Reflection:
         "timestamp": None if time is None else datetime.fromtimestamp(time, UTC),
         "turn_id": mined.turn_id,
         "session_id": mined.session_id,
+        "user_digest": mined.user_digest,
+        "session_digest": mined.session_digest,
         "telemetry_ref": mined.turn.ref,
+        "findings": mined.findings,
+        "unread": mined.unread,
         "tool_calls": mined.tool_calls,
         "failures": mined.failures,
         "priority": mined.priority,
@@ -61,18 +66,21 @@ def reflection_of(mined: MinedTurn, judgment: Judgment = CLEAN) -> Reflection:
         "signature": judgment.signature or mined.signature,
         "usage": judgment.usage,
     }
-    if judgment is not CLEAN:
-        fields |= judged_fields(judgment)
+    if judgment is not CLEAN or mined.unread:
+        fields |= judged_fields(judgment, mined.unread)
     # Each part has been validated already, and a copy takes half the work of doing that again.
-    return _CLEAN_REFLECTION.model_copy(update=fields)
+    reflection = _CLEAN_REFLECTION.model_copy(update=fields)
+    if judgment.cause or reflection.signature != mined.signature:
+        reflection.findings = work_out_findings(reflection)
+    return reflection
 
 
-def judged_fields(judgment: Judgment) -> dict[str, Any]:
-    """The fields of a reflection that say who judged it, and how."""
+def judged_fields(judgment: Judgment, unread: str | None = None) -> dict[str, Any]:
+    """The fields of a reflection that say who judged it, and how. An unread turn is never clean."""
     critique = judgment.critique
     return {
         "source": judgment.source,
-        "reason": judgment.reason,
+        "reason": None if unread and judgment.reason == "clean" else judgment.reason,
         "reused_from": judgment.reused_from,
         "verdict": critique and critique.verdict,
         "failure_mode": judgment.cause and judgment.cause.name,

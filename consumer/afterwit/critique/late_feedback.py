@@ -6,6 +6,7 @@ from afterwit.critique.judgment import CLEAN, Judgment, judged_fields
 from afterwit.critique.rules import propose
 from afterwit.mining import has_failed
 from afterwit.mining.feedback import as_reported
+from afterwit.mining.findings import work_out_findings
 from afterwit.mining.priority import priority_of
 
 
@@ -18,8 +19,9 @@ def with_feedback(reflection: Reflection, feedback: Feedback) -> Reflection:
     informed = reflection.model_copy(
         update={"feedback": feedback, "signals": signals, "signature": signature, "priority": priority}
     )
+    informed.findings = work_out_findings(informed)
     if not has_failed(informed):
-        return informed.model_copy(update=judged_fields(CLEAN))
+        return informed.model_copy(update=judged_fields(CLEAN, reflection.unread))
     if signature == reflection.signature and reflection.has_proposal:
         return informed
     return informed.model_copy(update=judged_fields(Judgment("rules", "no_model", propose(informed))))

@@ -8,6 +8,7 @@ from afterwit.contracts.reflection import (
     Corrections,
     Cut,
     Failure,
+    Finding,
     Loop,
     Outcome,
     RecalledLessons,
@@ -34,6 +35,10 @@ class MinedTurn(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     outcome: Outcome
     turn_id: str | None
     session_id: str | None
+    user_digest: str | None
+    session_digest: str | None
+    findings: list[Finding]
+    unread: str | None
     tool_calls: int
     failures: int
     priority: float

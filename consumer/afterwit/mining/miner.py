@@ -1,6 +1,8 @@
 """Runs each step of mining on a turn."""
 
-from typing import Final
+from typing import Any, Final
+
+from msgspec.structs import replace
 
 from afterwit.contracts.events import CHECK_FAILED, DEFAULT_AGENT
 from afterwit.contracts.ranker import Ranker
@@ -15,6 +17,7 @@ from afterwit.mining.detectors.loops import find_repeats
 from afterwit.mining.excerpt import excerpt_of
 from afterwit.mining.failures import failure_path
 from afterwit.mining.feedback import as_reported, feedback_in
+from afterwit.mining.findings import work_out_findings
 from afterwit.mining.mined_turn import MinedTurn
 from afterwit.mining.notes import corrections_of, lessons_of
 from afterwit.mining.priority import HIGH_PRIORITY, priority_of
@@ -26,13 +29,14 @@ from afterwit.mining.wording import Names
 from afterwit.settings.mining import MiningSettings
 from afterwit.text.redaction import Redactor
 from afterwit.text.tool_names import tidied
-from afterwit.text.values import as_text
+from afterwit.text.values import as_text, id_digest
 from afterwit.turns.events import Event
 from afterwit.turns.pairing import CALL_ENDS
 from afterwit.turns.turn import Turn
 
 _MOST_LOOPS: Final = 50
 _LOOP_BYTES: Final = 10_000
+_LONGEST_UNREAD: Final = 200
 _NO_LESSONS: Final = RecalledLessons()
 
 
@@ -105,7 +109,7 @@ class Miner:
             informed = redactor if knows_secrets else redactor.knowing(activity.inputs())
             excerpt = excerpt_of(turn, activity, path, found, informed, whole=self._excerpts == "all")
         version = as_text(activity.agent_version).strip()
-        return MinedTurn(
+        mined = MinedTurn(
             turn=turn,
             calls=activity.calls,
             failed_calls=activity.failed,
@@ -115,6 +119,10 @@ class Miner:
             outcome=outcome,
             turn_id=turn.turn_id and name(turn.turn_id),
             session_id=activity.session_id and name(activity.session_id),
+            user_digest=id_digest(activity.user_id),
+            session_digest=id_digest(activity.session_id),
+            findings=[],
+            unread=_unread(activity.unread, redactor) if activity.unread else None,
             tool_calls=activity.requested,
             failures=len(setbacks) + (activity.cut.failures if activity.cut else 0),
             priority=priority,
@@ -130,3 +138,8 @@ class Miner:
             ranker=ranked_by,
             signature=signature,
         )
+        return mined if signature is None else replace(mined, findings=work_out_findings(mined))
+
+
+def _unread(given: list[Any], redactor: Redactor) -> str:
+    return redactor.clip("; ".join(dict.fromkeys(map(as_text, given))), _LONGEST_UNREAD)

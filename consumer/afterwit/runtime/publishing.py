@@ -41,6 +41,7 @@ def encode_reflection(reflection: Reflection, message_limit: int) -> tuple[bytes
         smaller.failure_path = _ends(smaller.failure_path, each_end)
         smaller.loops = _ends(smaller.loops, each_end)
         smaller.signals = _ends(smaller.signals, each_end)
+        smaller.findings = smaller.findings[: 2 * each_end or 1]
         if each_end <= 1:
             _clip_texts(smaller)
         if each_end == 0:

@@ -1,5 +1,6 @@
 """Reads and writes JSON as producers, tools and models really write it."""
 
+import hashlib
 import json
 import re
 from collections.abc import Iterator
@@ -84,6 +85,14 @@ def as_text(value: Any) -> str:
         return json.dumps(value)
     except RecursionError:
         return _TOO_DEEP
+
+
+def id_digest(raw_id: Any) -> str | None:
+    """Stands for the id of a user or a conversation, which may be personal. 7 and "7" are the same id."""
+    if raw_id is None:
+        return None
+    text = as_text(int(raw_id) if isinstance(raw_id, float) and raw_id.is_integer() else raw_id).strip()
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:32] if text else None
 
 
 def canonical(value: Any) -> bytes:

@@ -63,6 +63,8 @@ class Activity(msgspec.Struct, gc=False):
     agent: str | None = None
     agent_version: Any = None
     session_id: str | None = None
+    user_id: Any = None
+    unread: list[Any] = []
     cut: Cut | None = None
     requested: int = 0  # All calls, those in gaps too.
     last_cut_call: int = -1  # The index of the last gap that held a call.
@@ -98,6 +100,10 @@ def read_activity(events: list[Event], rules: FailureRules) -> Activity:
 
     for index, event in enumerate(events):
         operation = event.operation
+        if event.user_id is not None and activity.user_id in (None, ""):
+            activity.user_id = event.user_id
+        if event.unread:
+            activity.unread.append(event.unread)
         if event.kind is not None and event.kind.startswith("system:"):
             if operation in _WORK:
                 continue

@@ -8,6 +8,11 @@ from afterwit.contracts.reflection import Category
 from afterwit.mining.signatures.languages import category_by_language
 
 TRANSIENT: Final = frozenset({"timeout", "rate_limit", "unavailable"})
+GUESSED: Final[tuple[Category, ...]] = (
+    *("tool_error", "bad_arguments", "not_found", "rejected", "conflict", "authorization"),
+    *("unavailable", "timeout", "rate_limit", "unknown_tool"),
+)
+"""The categories that an error's words decide."""
 
 _STATUS = re.compile(r"(?<![\w-])[45]\d\d\b")
 _BY_STATUS: Final[dict[int, Category]] = {
