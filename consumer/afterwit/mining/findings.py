@@ -23,7 +23,7 @@ from afterwit.mining.signatures.recipe import pattern_of, signature_of, signatur
 from afterwit.text.plain import plain_line, storable
 
 _LONGEST_TITLE: Final = 160
-_MOST_BYTES: Final = 50_000
+_MOST_BYTES: Final = 40_000
 _KINDS: Final = {
     **dict.fromkeys(("loop", "cycle"), "loop"),
     **dict.fromkeys(("run_error", "incomplete"), "outcome"),
