@@ -71,6 +71,7 @@ class SpanEvent(BaseModel):
     agent_version: str | None = None
     service_version: str | None = None
     session_id: str | None = None
+    user_id: str | None = None
     shown: list[str] = Field(default_factory=list, description="Lessons recalled in this span.")
     withheld: list[str] = Field(default_factory=list)
     text_versions: list[str] = Field(default_factory=list)
@@ -81,6 +82,7 @@ class SpanEvent(BaseModel):
     request_is_inferred: bool = Field(
         False, description="It is not from the span's conventional attributes, and is no part of a turn's id."
     )
+    earlier: str | None = Field(None, description="A JSON list of the newest messages before `request`.")
     instructions: str | None = None
     declared_tools: str | None = Field(None, description="A JSON list of name, description and parameters.")
     text: str | None = Field(None, description="What a model said, or the reply of a run.")

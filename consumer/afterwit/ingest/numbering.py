@@ -20,5 +20,5 @@ def numbered_events(shared: Document, documents: list[Document]) -> list[Documen
 
 def with_added_fields(first_event: Document, fields: Document) -> Document:
     """The fields that have a value are added, and are no part of the reflection's id."""
-    added = {name: value for name, value in fields.items() if value}
+    added = {name: value for name, value in fields.items() if value or (name == "history" and value == [])}
     return {**first_event, **added, "not_in_id": list(added)} if added else first_event

@@ -22,6 +22,8 @@ class DeclaredTool(NamedTuple):
     name: str
     description: Any
     parameters: Any
+    annotations: dict[str, Any] | None = None
+    """MCP's `readOnlyHint` and the like, as they were spelled."""
 
 
 class Turn(msgspec.Struct, frozen=True, gc=False):
@@ -79,6 +81,11 @@ class Turn(msgspec.Struct, frozen=True, gc=False):
         return self._of_request("instructions")
 
     @property
+    def history(self) -> Any:
+        """As it was given. `ingest.history` reads it."""
+        return self._of_request("history")
+
+    @property
     def declared_tools(self) -> list[DeclaredTool]:
         """Also reads a list of names, and the shapes in which OpenAI and Anthropic take tools."""
         given, tools = self._of_request("tools"), []
@@ -86,12 +93,16 @@ class Turn(msgspec.Struct, frozen=True, gc=False):
         for entry in given if isinstance(given, list) else ():
             tool = entry.get("function", entry) if isinstance(entry, dict) else {"name": entry}
             if isinstance(tool, dict) and isinstance(tool.get("name"), str):
-                parameters = tool.get("parameters") or tool.get("input_schema")
-                tools.append(DeclaredTool(tool["name"], tool.get("description"), parameters))
+                parameters = tool.get("parameters") or tool.get("input_schema") or tool.get("inputSchema")
+                hints = tool.get("annotations") or (isinstance(entry, dict) and entry.get("annotations"))
+                annotations = hints if isinstance(hints, dict) else None
+                tools.append(DeclaredTool(tool["name"], tool.get("description"), parameters, annotations))
         return tools
 
     def _of_request(self, name: str) -> Any:
-        return next((event.fields().get(name) for event in self.events if event.operation == REQUEST), None)
+        """A conversation that the agent opens has no request, and states these on its first event."""
+        request = next((event for event in self.events if event.operation == REQUEST), self.events[0])
+        return request.fields().get(name)
 
     def step_of(self, index: int) -> int:
         """The number by which failures, prompts and evidence name the event at `index`."""

@@ -70,6 +70,7 @@ def _span(observation: Document, trace: Document) -> RawSpan:
     shared = {
         "session.id": field(trace, "sessionId", "session_id")
         or field(observation, "sessionId", "session_id"),
+        "user.id": field(trace, "userId", "user_id") or field(observation, "userId", "user_id"),
         "langfuse.version": field(trace, "version", "release"),
     }
     return span_at(

@@ -88,10 +88,17 @@ def declared_tools(given: Any) -> list[dict[str, Any]]:
             is_shallow = written.count("{") + written.count("[") < _MOST_BRACKETS
             details = {"description": description, "parameters": schema if is_shallow else written}
             room -= len(description) + len(written)
-            tools.append(
-                {"name": name[:200]} | {key: value for key, value in details.items() if value and room > 0}
-            )
+            kept = (details if room > 0 else {}) | {"annotations": _hints(tool) or _hints(entry)}
+            tools.append({"name": name[:200]} | {key: value for key, value in kept.items() if value})
     return tools
+
+
+def _hints(tool: Any) -> dict[str, bool]:
+    """MCP's `readOnlyHint` and the like. LangChain's adapter moves them to `metadata`."""
+    metadata = field(tool, "metadata")
+    stated = field(tool, "annotations") or field(metadata, "annotations") or metadata
+    pairs = list(stated.items())[:20] if isinstance(stated, dict) else []
+    return {name[:50]: value for name, value in pairs if isinstance(value, bool)}
 
 
 def tokens_in(holder: Any) -> dict[str, int]:

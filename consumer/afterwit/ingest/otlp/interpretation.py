@@ -8,7 +8,7 @@ from afterwit.contracts.spans import Role, SpanEvent
 from afterwit.ingest.messages import bodies
 from afterwit.ingest.otlp import messages
 from afterwit.ingest.otlp.code import called_functions
-from afterwit.ingest.otlp.dialects import read_span
+from afterwit.ingest.otlp.dialects import read_span, user_of
 from afterwit.ingest.otlp.dialects.reading import Reading
 from afterwit.ingest.otlp.endings import ending, error_text
 from afterwit.ingest.otlp.raw import (
@@ -27,6 +27,8 @@ from afterwit.ingest.otlp.raw import (
 _OUT_OF_STEPS: Final = re.compile(
     r"Sorry, need more steps to process|(?:Model|Tool) call limits? (?:exceeded|reached)"
 )
+# Agents that call tools in plain text are told the results in the user's name.
+_OBSERVATION: Final = re.compile(r"\s*(?:Observation:|Call id:|<system-reminder>|<tool_res|<returncode>)")
 _AGENT_WORDS: Final = re.compile(
     r"(?i)(?<![a-z])(?:llm|gen_?ai|prompts?|completions?|(?<!user.)agent|tool)(?![a-z])"
 )
@@ -38,6 +40,8 @@ def interpret(span: RawSpan) -> SpanEvent:
     event = skeleton(span, reading.get("error"))
     event.shown, event.withheld = _lessons(span, "shown"), _lessons(span, "withheld")
     event.text_versions = _lessons(span, "text_versions")
+    if user := user_of(span):
+        event.user_id = user
     if role is None and _AGENT_WORDS.search(" ".join(span.attributes)):
         event.source, event.not_understood = span.scope, True
     if role in (None, "other"):
@@ -119,6 +123,11 @@ def _read_model(span: RawSpan, reading: Reading, event: SpanEvent) -> None:
     # With no span around it, the call that ends a turn is the only record of all of it.
     if (span.parent_span_id is None or span.is_log) and not event.requested and event.results:
         event.history = messages.exchanges(sent)
+    # Only a call that may open a turn carries the conversation, or each would repeat it.
+    if event.history or (event.request and not _OBSERVATION.match(event.request)):
+        is_whole = not reading.get("omits_earlier")
+        is_first = is_whole and len(received) == len(sent) == 1 + (received[0].role == "system")
+        event.earlier = "[]" if is_first else messages.before_request(sent, is_whole)
     if event.history or not event.results:
         _read_setup(reading, event)
 

@@ -7,7 +7,7 @@ Spans = dict[str, SpanEvent]
 
 _CONTENT = (
     *("text", "requested", "served", "results", "history", "instructions", "declared_tools", "finish_reason"),
-    *("model", "input_tokens", "output_tokens", "cost_usd"),
+    *("model", "input_tokens", "output_tokens", "cost_usd", "earlier"),
 )
 
 
@@ -134,4 +134,5 @@ def _unfolded(last: SpanEvent) -> list[SpanEvent]:
         for start, exchange in zip(starts, earlier, strict=False)
     ]
     last.start_ns = starts[len(earlier)]
+    (calls or [last])[0].earlier = last.earlier
     return [*calls, last]

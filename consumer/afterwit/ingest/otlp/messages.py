@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Final
 
 from afterwit.contracts.spans import CallResult, Exchange, RequestedCall
+from afterwit.ingest.history import CUT, MOST_MESSAGES, NewestMessages
 from afterwit.ingest.messages.blocks import plain_result, unwrapped
 from afterwit.ingest.messages.bodies import finish_reason_of
 from afterwit.ingest.messages.parts import Instructed, NotUnderstood, Requested, Returned, Said
@@ -23,15 +24,21 @@ class Message:
     not_understood: bool = False
 
 
-def read_message(document: Any, default_role: str) -> Message:
-    document = dict(opened(document)) if isinstance(document, dict) else {"content": document}
-    # Attributes hold lists as JSON text, and a placeholder where content is left out.
+def _decoded(document: Any) -> dict[str, Any]:
+    """Attributes hold lists as JSON text, and a placeholder where content is left out."""
+    message = dict(opened(document)) if isinstance(document, dict) else {"content": document}
     for name in ("content", "parts"):
-        content = document.get(name)
-        document[name] = None if is_placeholder(content) else _blocks(content) or content
-    document["tool_calls"] = parsed(document.get("tool_calls"))
-    if (role := role_of(document)) == "tool":
-        document.setdefault("tool_call_id", document.get("id"))
+        content = message.get(name)
+        message[name] = None if is_placeholder(content) else _blocks(content) or content
+    message["tool_calls"] = parsed(message.get("tool_calls"))
+    if "id" in message and role_of(message) == "tool":
+        message.setdefault("tool_call_id", message["id"])
+    return message
+
+
+def read_message(document: Any, default_role: str) -> Message:
+    document = _decoded(document)
+    role = role_of(document)
     message = Message(role or default_role, finish_reason=as_text(finish_reason_of(document)))
     texts = []
     for part in parts_of(document, default_role):
@@ -80,6 +87,17 @@ def since_last_response(sent: list[Any]) -> list[Message]:
 
 def request_in(messages: list[Message]) -> str | None:
     return next((each.text for each in reversed(messages) if each.role == "user" and each.text), None)
+
+
+def before_request(sent: list[Any], is_whole: bool) -> str | None:
+    """The conversation before the user's newest message, as JSON. None if that is not known."""
+    parts = [part for document in sent[-MOST_MESSAGES:] for part in parts_of(_decoded(document), "user")]
+    while parts and not (isinstance(last := parts.pop(), Said) and last.by_user):
+        pass
+    earlier = NewestMessages(cut=not is_whole or len(sent) > MOST_MESSAGES)
+    earlier.add(parts)
+    history = earlier.as_history()
+    return None if history == [CUT] else as_text(history)
 
 
 def instructions_in(sent: list[Any]) -> str:

@@ -16,6 +16,7 @@ from afterwit.contracts.events import MAX_ID_LENGTH
 from afterwit.contracts.spans import MAX_SPAN_BYTES, Exchange, SpanEvent
 from afterwit.errors import Unreadable
 from afterwit.ingest.clipping import LONGEST_TEXT, clip_text
+from afterwit.ingest.history import CUT
 from afterwit.ingest.otlp.evaluations import feedback_in
 from afterwit.ingest.otlp.interpretation import interpret, skeleton
 from afterwit.ingest.otlp.json_form import read_json_request
@@ -31,7 +32,10 @@ _NAME_LENGTH = 256
 _LIST_LENGTH = 1_000
 # What a model was told usually repeats a tool span's result.
 _TOLD_LENGTH = 4_000
-_NAMES = ("service", "agent", "agent_version", "service_version", "session_id", "tool", "call_id", "model")
+_NAMES = (
+    *("service", "agent", "agent_version", "service_version", "session_id", "user_id"),
+    *("tool", "call_id", "model", "finish_reason"),
+)
 _OPENS_AS_JSON = re.compile(rb"(?:\xef\xbb\xbf)?\s*+\{\s*+[\"}]")
 
 Keyed = tuple[str, bytes]
@@ -133,7 +137,7 @@ def _bounded(event: SpanEvent) -> bytes:
 
 def _shrink(event: SpanEvent, text_length: int, list_length: int) -> None:
     event.source = event.source[:_NAME_LENGTH]
-    for name in (*_NAMES, "finish_reason"):
+    for name in _NAMES:
         if (value := getattr(event, name)) and len(value) > _NAME_LENGTH:
             setattr(event, name, clip_text(value, _NAME_LENGTH))
     for name in ("error", "instructions", "arguments", "result"):
@@ -141,6 +145,8 @@ def _shrink(event: SpanEvent, text_length: int, list_length: int) -> None:
             setattr(event, name, _clip(value, text_length))
     if len(event.declared_tools or "") > 3 * text_length:
         event.declared_tools = None
+    if len(event.earlier or "") > 3 * text_length:
+        event.earlier = as_text([CUT])
     for names in (event.tools, event.code_calls, event.shown, event.withheld, event.text_versions):
         if names:
             names[:] = [clip_text(as_text(name) or "", _NAME_LENGTH) for name in names[:list_length]]

@@ -1,6 +1,7 @@
 """The second stage: a trace's span events become the ordinary events of its turns."""
 
 import re
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from pydantic import ValidationError
@@ -48,8 +49,14 @@ def turns_from_spans(records: list[bytes], gaps: set[Gap] | None = None) -> list
     recalls = [span for span in spans.values() if span.shown or span.withheld][:_MOST_RECALLS]
     # Nothing says whose spans were cut; the largest run is the likeliest.
     largest = max(runs, key=lambda run: len(run.nodes), default=None)
+    users = [span for span in spans.values() if span.user_id][:_MOST_RECALLS]
     return [
-        _turn(run, cuts if run is largest else [], recalls if len(runs) == 1 else _recalls_for(run, recalls))
+        _turn(
+            run,
+            cuts if run is largest else [],
+            recalls if len(runs) == 1 else _overlapping(run, recalls),
+            _user(run, users),
+        )
         for run in runs
     ]
 
@@ -65,10 +72,17 @@ class _ReadRun(NamedTuple):
         return cls(run, nodes, find_calls(nodes))
 
 
-def _recalls_for(run: _ReadRun, recalls: list[SpanEvent]) -> list[SpanEvent]:
-    """Lessons may be recalled inside a run, or in the application's span around it."""
+def _user(run: _ReadRun, naming: list[SpanEvent]) -> str | None:
+    """One trace may serve several users, so the run's own spans come first."""
+    if len({span.user_id for span in naming}) > 1:
+        naming = [node.span for node in run.nodes] + _overlapping(run, naming)
+    return next((span.user_id for span in naming if span.user_id), None)
+
+
+def _overlapping(run: _ReadRun, spans: list[SpanEvent]) -> list[SpanEvent]:
+    """Those inside a run, and the application's around it."""
     start, end = run.nodes[0].span.start_ns, max(node.span.end_ns for node in run.nodes)
-    return [recall for recall in recalls if recall.start_ns <= end and start <= recall.end_ns]
+    return [span for span in spans if span.start_ns <= end and start <= span.end_ns]
 
 
 def _cut(document: Document) -> Document:
@@ -76,7 +90,7 @@ def _cut(document: Document) -> Document:
     return {"operation": events.EVENTS_CUT} | {name: n if type(n) is int else 0 for name, n in counts.items()}
 
 
-def _turn(read: _ReadRun, cuts: list[Document], recalls: list[SpanEvent]) -> list[Document]:
+def _turn(read: _ReadRun, cuts: list[Document], recalls: list[SpanEvent], user: str | None) -> list[Document]:
     run, nodes, calls = read
     models = [node for node in nodes if node.span.role == "model"]
     agents = {_plain(node.agent) for node in nodes if node.agent}
@@ -90,7 +104,11 @@ def _turn(read: _ReadRun, cuts: list[Document], recalls: list[SpanEvent]) -> lis
     placed = [event for number, call in enumerate(counted) for event in _call_events(number, call)]
     placed += [event for node in models if (event := _model_event(node, reply))]
     placed += [event for node in models if (event := _usage_event(node))]
-    documents = [_request_event(nodes, models, agent), *_recall_events(recalls), *_with_cuts(placed, cuts)]
+    documents = [
+        _request_event(nodes, models, agent, user),
+        *_recall_events(recalls),
+        *_with_cuts(placed, cuts),
+    ]
     if run.top and reply is not None:
         documents.append(_event(events.REPLY, run.top.end_ns, models[-1].agent if models else None, **reply))
 
@@ -102,7 +120,7 @@ def _turn(read: _ReadRun, cuts: list[Document], recalls: list[SpanEvent]) -> lis
     return numbered_events(shared, documents)
 
 
-def _request_event(nodes: list[Node], models: list[Node], agent: str | None) -> Document:
+def _request_event(nodes: list[Node], models: list[Node], agent: str | None, user: str | None) -> Document:
     first = nodes[0].span
     opening = [first, *(node.span for node in models[:1])]
     stated = next((span.request for span in opening if span.request and not span.request_is_inferred), None)
@@ -113,8 +131,16 @@ def _request_event(nodes: list[Node], models: list[Node], agent: str | None) -> 
         "instructions": _stated(own, "instructions"),
         "tools": parsed(_stated([node.span for node in models[:1]] + own, "declared_tools")),
         "agent_version": _stated(own, "agent_version") or _stated(own, "service_version"),
+        "user_id": user,
+        "history": _history([node.span for node in models]),
     }
     return with_added_fields(_event(events.REQUEST, first.start_ns, agent, text=stated, kind="user"), added)
+
+
+def _history(models: list[SpanEvent]) -> Any:
+    """A guardrail or a router may be given the request alone, before the agent's own first call."""
+    opening = takewhile(lambda span: span.earlier and span.request == models[0].request, models)
+    return parsed(max((span.earlier or "" for span in opening), key=len, default=None))
 
 
 def _stated(spans: list[SpanEvent], name: str) -> Any:

@@ -34,6 +34,9 @@ class ClaudeCodeLog:
 
     def add(self, entry: Document, runs: OpenRuns) -> OpenRun | None:
         key = _key(entry)
+        # A compaction also has no parent, but names the one that it stands for.
+        if entry.get("parentUuid", "") is None and not entry.get("logicalParentUuid") and not runs.get(key):
+            runs.begin_conversation(key)
         run, message = runs.get(key), entry.get("message")
         if entry["type"] == "result" and run and entry.get("is_error"):
             run.fields["ended_with"] = {"error": text_field(entry, "result", "subtype")}

@@ -31,7 +31,7 @@ class CodexLog:
     def add(self, entry: Document, runs: OpenRuns) -> OpenRun | None:
         kind, payload, run = entry.get("type"), entry["payload"], runs.get(_KEY)
         if kind == "session_meta":
-            runs.end(_KEY)
+            runs.begin_conversation(_KEY)
             self._session = payload
         elif kind == "turn_context":
             self._model = payload.get("model")

@@ -6,11 +6,11 @@ from typing import Any, Final
 from afterwit.contracts.events import FEEDBACK, MAX_ID_LENGTH, REPLY, read_number
 from afterwit.errors import Unreadable
 from afterwit.ingest.messages import bodies
+from afterwit.ingest.messages.conversation import Conversation
 from afterwit.ingest.messages.parts import field, objects, text_field
 from afterwit.ingest.messages.reading import is_message, opened, role_of
 from afterwit.ingest.numbering import Document, numbered_events, with_added_fields
 from afterwit.ingest.transcripts import atif
-from afterwit.ingest.transcripts.conversation import Conversation
 from afterwit.text.values import as_text, canonical
 
 # The Responses API keeps one conversation in several lists. The other names each hold all of it.
@@ -58,6 +58,8 @@ def transcript_events(
         "instructions": instructions,
         "tools": bodies.declared_tools(bodies.tools_in(run)),
         "agent_version": text_field(run, "agent_version"),
+        "user_id": _user(run),
+        "history": run.get("history") if "messages" in run else None,
     }
     events[0] = with_added_fields(events[0], setup)
     if not conversation.has_usage and (tokens := bodies.tokens_in(field(run, "usage", "usageMetadata"))):
@@ -71,6 +73,13 @@ def transcript_events(
     if run.get("agent"):
         envelope["agent"] = as_text(run["agent"])
     return numbered_events(envelope, events)
+
+
+def _user(run: Document) -> str | None:
+    """A request body names the user as its provider does."""
+    names = ("user_id", "userId", "safety_identifier", "user")
+    stated = (field(holder, name) for holder in (run, run.get("metadata")) for name in names)
+    return next((str(each) for each in stated if type(each) in (str, int) and each != ""), None)
 
 
 def _before_reply(events: list[Document], event: Document) -> None:

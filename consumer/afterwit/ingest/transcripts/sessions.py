@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Final, Protocol
 
+from afterwit.ingest.history import NewestMessages
+from afterwit.ingest.messages.reading import parts_of
 from afterwit.ingest.numbering import Document
 
 _MOST_OPEN: Final = 100
@@ -26,19 +28,40 @@ class OpenRuns:
         self.line = 0
         self._open: dict[str, OpenRun] = {}
         self._ended: list[OpenRun] = []
+        self._earlier: dict[str, NewestMessages] = {}
+
+    def begin_conversation(self, key: str) -> None:
+        """The log shows that nothing came before."""
+        self.end(key)
+        self._remember(key, NewestMessages())
+
+    def _remember(self, key: str, earlier: NewestMessages) -> None:
+        self._earlier[key] = earlier
+        if len(self._earlier) > _MOST_OPEN:
+            del self._earlier[next(iter(self._earlier))]
 
     def get(self, key: str) -> OpenRun | None:
         return self._open.get(key)
 
     def begin(self, key: str, fields: Document) -> OpenRun:
+        earlier = self._earlier.pop(key, None)
+        if previous := self._open.get(key):
+            earlier = earlier or NewestMessages(cut=True)
+            earlier.add(part for message in previous.messages for part in parts_of(message))
         self.end(key)
+        if earlier:
+            fields = fields | {"history": earlier.as_history()}
+            self._remember(key, earlier)
         if len(self._open) >= _MOST_OPEN:
             self.end(next(iter(self._open)))
         run = self._open[key] = OpenRun(fields, self.line)
         return run
 
     def end(self, *keys: str) -> None:
-        self._ended += filter(None, (self._open.pop(key, None) for key in keys))
+        for key in keys:
+            if run := self._open.pop(key, None):
+                self._ended.append(run)
+                self._earlier.pop(key, None)
 
     def end_all(self) -> None:
         self.end(*self._open)

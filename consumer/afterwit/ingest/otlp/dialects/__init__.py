@@ -14,11 +14,23 @@ from afterwit.ingest.otlp.dialects import (
     vercel,
 )
 from afterwit.ingest.otlp.dialects.reading import Dialect, Reading
-from afterwit.ingest.otlp.raw import RawSpan
+from afterwit.ingest.otlp.raw import RawSpan, as_text, unquoted
 
 # A span often speaks several dialects. For each fact, the first that states it is believed.
 FRAMEWORKS: tuple[Dialect, ...] = (mcp, adk, dspy, llamaindex, vercel, langfuse, langsmith, mlflow)
 CONVENTIONS: tuple[Dialect, ...] = (genai, traceloop, openinference)
+# The end user is often named on a span that no dialect reads, such as a web server's.
+_USER_KEYS = (
+    *("user.id", "enduser.id", "langfuse.user.id", "traceloop.association.properties.user_id"),
+    *("ai.telemetry.metadata.userId", "ai.telemetry.metadata.user_id", "langsmith.metadata.user_id"),
+    *("mlflow.trace.user", "gen_ai.user.id", "gen_ai.request.user", "gen_ai.user", "llm.user"),
+    "enduser.pseudo.id",
+)
+
+
+def user_of(span: RawSpan) -> str | None:
+    is_named = not span.attributes.keys().isdisjoint(_USER_KEYS)
+    return as_text(unquoted(span.get(*_USER_KEYS))) if is_named else None
 
 
 def read_span(span: RawSpan) -> Reading:

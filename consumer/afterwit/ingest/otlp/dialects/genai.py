@@ -35,6 +35,7 @@ def read(span: RawSpan) -> Reading:
         input=span.get("gen_ai.tool.call.arguments", "tool_arguments"),
         output=span.get("gen_ai.tool.call.result", "tool_response", "final_result"),
         messages=_stated(span, "gen_ai.input.messages", *old[:1]) or told or None,
+        omits_earlier=span.get("gen_ai.request.previous_response.id", "gen_ai.request.previous_response_id"),
         responses=_stated(span, "gen_ai.output.messages", *old[1:]) or chosen or None,
         instructions=_stated(span, "gen_ai.system_instructions", "system_prompt") or None,
         tools=_stated(span, "gen_ai.tool.definitions", "gen_ai.agent.tools") or None,

@@ -3,7 +3,7 @@
 from typing import Any, Final
 
 from afterwit.contracts.spans import Role
-from afterwit.ingest.otlp.dialects.reading import Reading
+from afterwit.ingest.otlp.dialects.reading import Reading, kept_by_provider
 from afterwit.ingest.otlp.raw import RawSpan, as_dict, as_list, first, numbered, parsed
 
 MARKS: Final = ("openinference", "llm", "tool", "input", "output", "agent", "metadata", "session")
@@ -37,6 +37,7 @@ def read(span: RawSpan) -> Reading:
         output=span.get("output.value"),
         task=first(task, "task", "input", "question", "query") if isinstance(task, dict) else task,
         messages=flattened_messages(span, "llm.input_messages."),
+        omits_earlier=_omits_earlier(span) if role == "model" else None,
         responses=flattened_messages(span, "llm.output_messages."),
         tools=[tool.get("tool.json_schema") for tool in numbered(span.attributes, "llm.tools.")] or None,
         model=span.get("llm.model_name"),
@@ -45,6 +46,12 @@ def read(span: RawSpan) -> Reading:
         cost_usd=span.get("llm.cost.total"),
         finish_reason=span.get("llm.finish_reason"),
     )
+
+
+def _omits_earlier(span: RawSpan) -> Any:
+    parameters = str(span.get("llm.invocation_parameters"))
+    is_named = "previous_" in parameters or "conversation" in parameters
+    return kept_by_provider(parsed(parameters)) if is_named else None
 
 
 def _role(span: RawSpan, kind: str, metadata: dict[str, Any]) -> Role | None:

@@ -4,7 +4,7 @@ from typing import Any, Protocol, TypedDict
 
 from afterwit.contracts.spans import Role, Via
 from afterwit.ingest.messages import bodies
-from afterwit.ingest.otlp.raw import RawSpan, parsed
+from afterwit.ingest.otlp.raw import RawSpan, first, parsed
 
 
 class Reading(TypedDict, total=False):
@@ -32,6 +32,8 @@ class Reading(TypedDict, total=False):
 
     messages: list[Any] | None
     """What a model was sent, in any spelling that `ingest.messages` reads."""
+    omits_earlier: Any
+    """Set if `messages` are not the whole conversation, as when the provider keeps it."""
     responses: list[Any] | None
     follows_conventions: bool
     instructions: Any
@@ -58,12 +60,17 @@ def model_call(request: Any, response: Any, usage: Any = None) -> Reading:
     return Reading(
         role="model",
         messages=bodies.messages_in(request) or None,
+        omits_earlier=kept_by_provider(request),
         responses=bodies.responses_in(response) or None,
         instructions=bodies.instructions_in(request),
         tools=bodies.tools_in(request),
         input_tokens=tokens.get("input_tokens"),
         output_tokens=tokens.get("output_tokens"),
     )
+
+
+def kept_by_provider(request: Any) -> Any:
+    return first(request, "previous_response_id", "conversation", "previous_interaction_id")
 
 
 def traced_function(span: RawSpan, role: Role | None, given: Any, returned: Any) -> Reading:
