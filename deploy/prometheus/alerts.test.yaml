@@ -238,21 +238,6 @@ tests:
               runbook: docs/alerts.md#afterwitharmfullesson
       - {eval_time: 400m, alertname: AfterwitHarmfulLesson}
 
-  - name: a feedback topic that stays unusable fires, and one that is soon created does not
-    interval: 1m
-    input_series:
-      - {series: 'afterwit_feedback_topic_unwritable{job="afterwit-consumer"}', values: 1+0x10}
-      - {series: 'afterwit_lessons_feedback_topic_unreadable{job="afterwit-lessons"}', values: 1 1 0+0x8}
-    alert_rule_test:
-      - {eval_time: 3m, alertname: AfterwitFeedbackUnavailable}
-      - eval_time: 8m
-        alertname: AfterwitFeedbackUnavailable
-        exp_alerts:
-          - exp_labels: {severity: warning, job: afterwit-consumer}
-            exp_annotations:
-              summary: afterwit-consumer cannot use the feedback topic.
-              runbook: docs/alerts.md#afterwitfeedbackunavailable
-
   - name: late events fire, and repeats do not
     interval: 1m
     input_series:

@@ -65,14 +65,6 @@ groups:
           summary: "{{ $labels.job }} could not read some records: {{ $labels.cause }}."
           runbook: docs/alerts.md#afterwitdeadletters
 
-      - alert: AfterwitFeedbackUnavailable
-        expr: max by (job) (afterwit_feedback_topic_unwritable or afterwit_lessons_feedback_topic_unreadable) == 1
-        for: 5m
-        labels: {severity: warning}
-        annotations:
-          summary: "{{ $labels.job }} cannot use the feedback topic."
-          runbook: docs/alerts.md#afterwitfeedbackunavailable
-
       - alert: AfterwitLateEvents
         expr: sum(increase(afterwit_ignored_events_total{reason="late"}[15m])) > 0
         labels: {severity: warning}

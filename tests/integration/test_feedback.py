@@ -1,19 +1,12 @@
 """Feedback through Apache Kafka. The model is scripted."""
 
-import asyncio
 import json
 from unittest import mock
 
-import pytest
-
-from afterwit.errors import Unreadable
-from afterwit.kafka import Cluster
 from afterwit.learning.issues.feedback import awaiting_critique
-from afterwit.runtime.feedback import publish_feedback
-from afterwit.settings.kafka import KafkaSettings
-from tests.support.deployment import Deployment, metric
+from tests.support.deployment import Deployment
 from tests.support.in_process import call
-from tests.support.processes import environment, free_port, wait_for
+from tests.support.processes import environment
 from tests.support.scripted_model import ScriptedModel, critique
 from tests.support.turns import by_trace, feedback, plain_turn, timed_out_twice
 
@@ -22,23 +15,12 @@ def json_lines(text):
     return list(map(json.loads, text.splitlines()))
 
 
-def publish(deployment, **fields):
-    async def send():
-        async with Cluster(KafkaSettings(brokers=deployment.kafka.address)) as broker:
-            await publish_feedback(broker, deployment.topic, fields)
-
-    asyncio.run(send())
-
-
 def test_late_feedback_gives_one_record_and_no_second_reflection_live_and_in_a_replay(kafka):
     deployment, late = Deployment(kafka, partitions=1), feedback("late", by="ada@example.com", timestamp=5)
     within = plain_turn("within")
     deployment.send([*within[:-1], feedback("within"), within[-1], *plain_turn("late"), late])
     deployment.drain()
-    deployment.send([late, feedback("late", None, score=11)])
-    publish(deployment, trace_id="unknown", score=0.9)
-    with pytest.raises(Unreadable, match="from 0 to 1"):
-        publish(deployment, trace_id="unknown", score=-1)
+    deployment.send([late, feedback("late", None, score=11), feedback("unknown", None, score=0.9)])
     deployment.drain("--idle-timeout", 0.1)
 
     found = by_trace(deployment.reflections())
@@ -60,13 +42,13 @@ def test_late_feedback_gives_one_record_and_no_second_reflection_live_and_in_a_r
     assert json_lines(printed) == records[1:]
 
 
-def test_run_goes_on_without_a_feedback_topic_that_it_can_use_and_counts_what_it_drops(kafka, spawn):
-    deployment, port = Deployment(kafka, partitions=1), free_port()
+def test_run_stops_at_its_start_if_the_feedback_topic_cannot_be_used(kafka):
+    deployment = Deployment(kafka, partitions=1)
     unusable = kafka.topic(partitions=1, **{"max.message.bytes": "100"})
-    deployment.send([feedback("earlier"), *plain_turn("a")])
-    spawn(*deployment.run, "--feedback-output", unusable, "--metrics-port", port)
-    wait_for(lambda: metric(port, "reflections_total"), "the reflection")
-    assert metric(port, "feedback_total", result="dropped") == metric(port, "feedback_topic_unwritable") == 1
+    deployment.send(plain_turn("a"))
+    result = call(*deployment.run, "--drain", "--feedback-output", unusable)
+    assert (result.returncode, f"{unusable} has max.message.bytes" in result.stderr) == (2, True)
+    assert deployment.reflections() == []
 
 
 def test_feedback_records_are_kept_off_the_output_topic():
@@ -98,12 +80,11 @@ def test_a_clean_turn_that_is_reported_as_failed_later_is_critiqued_under_the_ce
     assert len(deployment.reflections()) == 5
 
 
-def test_learn_goes_on_without_the_feedback_topic_and_with_a_model_that_is_meant_for_run(kafka, store):
+def test_learn_drains_a_topic_that_has_no_feedback_with_a_model_that_is_meant_for_run(kafka, store):
     words = ["learn", "--drain", "--db", store.path, "--brokers", kafka.address, "--output", kafka.topic()]
     with mock.patch(
         "tests.support.in_process.environment", return_value=environment(AFTERWIT_MODEL="unknown")
     ):
         result = call(*words)
     assert result.returncode == 0, result.stderr
-    assert "feedback that comes outside its turn is not learned" in result.stderr
     assert "The rules judge" in result.stderr

@@ -223,10 +223,13 @@ def names(node):
     names = SimpleNamespace(group=node.name("group"))
     for topic in ("input", "output", "letters"):
         setattr(names, topic, node.topic(topic, partitions=1))
+    names.feedback = node.topic("feedback", partitions=1)
     node.produce(names.input, [*turn("turn-1"), (b"junk", b"not an event")])
     names.flags = ["--group", names.group, "--dead-letters", names.letters]
     names.run = ["--topic", names.input, "--output", names.output, *names.flags, *DRAIN]
+    names.run += ["--feedback-output", names.feedback]
     names.grants = {
+        "feedback": ("Write", "topic", names.feedback),
         "input": ("Read", "topic", names.input),
         "output": ("Write", "topic", names.output),
         "dead-letters": ("Write", "topic", names.letters),
@@ -252,7 +255,7 @@ def assert_needs_exactly(node, words, grants):
 
 
 @pytest.mark.parametrize("describe", [False, True], ids=["at all", "beyond Describe"])
-@pytest.mark.parametrize("check", ["input", "output", "dead-letters", "group", "transactions"])
+@pytest.mark.parametrize("check", ["input", "output", "feedback", "dead-letters", "group", "transactions"])
 def test_run_stops_and_doctor_says_why_with_no_access_to(check, describe, node, names):
     grant = names.grants[check]
     user = node.allow(weakened(names.grants.values(), grant, describe))
@@ -262,18 +265,16 @@ def test_run_stops_and_doctor_says_why_with_no_access_to(check, describe, node, 
     assert_stopped(call("run", *names.run, *user), "denies", grant[2].removesuffix("*"))
 
 
-def test_run_works_with_its_five_grants_and_doctor_agrees(node, names):
+def test_run_works_with_its_six_grants_and_doctor_agrees(node, names):
     user = node.allow(names.grants.values())
     node.produce(names.input, [feedback("turn-1")])
     result = call("run", *names.run, *user)
     assert result.returncode == 0, result.stderr
-    assert "feedback outside its turn is not recorded" in result.stderr
-    assert (len(node.read(names.output)), len(node.read(names.letters))) == (1, 1)
+    assert [len(node.read(each)) for each in (names.output, names.feedback, names.letters)] == [1, 1, 1]
     report = Report(*names.run, *user)
     assert not report.problems
     assert "unencrypted" in report.says("broker", "warning")
     assert "denies Read and Write" in report.says("state", "warning")
-    assert "denies Write" in report.says("feedback", "warning")
     assert "DescribeConfigs" in report.says("input", "skipped")
     assert "a lag of 0" in report.says("group", "ok")
 
@@ -342,7 +343,9 @@ def test_replay_explain_and_lessons_learn_need_only_their_topics(node, names, tm
     explain = ["explain", "turn-1", "--topic", names.input, *output]
     assert "timed out" in assert_needs_exactly(node, explain, [read_input, read_output]).stdout
     learn = ["learn", "--drain", "--db", tmp_path / "lessons.db", *output]
-    assert "1 counted" in assert_needs_exactly(node, learn, [read_output]).stderr
+    learn += ["--feedback-output", names.feedback]
+    grants = [read_output, ("Read", "topic", names.feedback)]
+    assert "1 counted" in assert_needs_exactly(node, learn, grants).stderr
 
 
 def test_a_low_limit_on_offset_metadata_sends_the_checkpoint_to_the_state_topic(node):

@@ -192,13 +192,17 @@ async def _follow(store: Store, options: Options, metrics: LearnMetrics) -> Coun
             if options.reread:
                 store.forget_positions(options.output)
                 store.forget_positions(options.feedback_topic)
+            followers = [reflections]
+            # `replay` writes a topic of reflections with none of feedback beside it, if there is no feedback.
+            if not options.drain or await cluster.find_partitions(options.feedback_topic):
+                followers.append(feedback)
             try:
                 async with asyncio.TaskGroup() as group:
-                    reading = [reflections.run(options.drain), feedback.run_if_possible(options.drain)]
+                    reading = [group.create_task(each.run(options.drain)) for each in followers]
                     drained = asyncio.Event()
                     if critic:
                         group.create_task(critic.run(drained))
-                    await asyncio.wait([group.create_task(each) for each in reading])
+                    await asyncio.wait(reading)
                     drained.set()
             except ExceptionGroup as errors:
                 raise errors.exceptions[0] from None

@@ -21,7 +21,6 @@ from afterwit.critique.judgment import CLEAN, Judgment
 from afterwit.errors import Stop
 from afterwit.kafka import Cluster
 from afterwit.mining import MinedTurn
-from afterwit.runtime.feedback import FeedbackTopic
 from afterwit.runtime.publishing import encode_feedback, encode_reflection
 from afterwit.runtime.ranges import read_bound
 from afterwit.runtime.replay import Replay, ids_with_reason, resolve_range
@@ -123,14 +122,15 @@ async def _sink(options: Options, cluster: Cluster, printer: Printer) -> AsyncIt
             raise Stop("--output names the input topic")
         partitions = len(await cluster.partitions(options.topic))
         limit = await prepare_output(cluster, topic, partitions)
-        feedback = FeedbackTopic(cluster, options.feedback_output or f"{topic}-feedback", partitions)
-        if feedback.name in (topic, options.topic):
+        feedback_topic = options.feedback_output or f"{topic}-feedback"
+        if feedback_topic in (topic, options.topic):
             raise Stop("--feedback-output must name a topic of its own, not the input or the output")
 
         async def to_topics(batch: Output) -> None:
             await writer.send(topic, [encode_reflection(each, limit) for each in batch.reflections])
-            if batch.feedback and await feedback.is_writable():
-                await writer.send(feedback.name, [encode_feedback(record) for _, record in batch.feedback])
+            if batch.feedback:
+                await prepare_output(cluster, feedback_topic, partitions)
+                await writer.send(feedback_topic, [encode_feedback(record) for _, record in batch.feedback])
 
         async with cluster.writer(message_limit=limit) as writer:
             yield to_topics

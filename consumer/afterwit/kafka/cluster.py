@@ -141,7 +141,7 @@ class Cluster:
             await self._create_topic(topic, partitions, config)
         # Now, not at the first record, which for dead letters may come days later.
         if "Write" in await self.denied_operations(topic):
-            raise Stop(f"the broker denies Write on topic {topic}")
+            raise Stop(f"the broker denies Write on topic {topic}; allow it")
 
     async def denied_operations(self, topic: str) -> set[str]:
         return await denied_operations(self._ask, topic)
@@ -160,7 +160,7 @@ class Cluster:
                 if await self._leaders(topic) is None:
                     raise Stop(
                         f"topic {topic} does not exist, and the broker refuses to create it "
-                        f"({describe(refusal)}); create it yourself"
+                        f"({describe(refusal)}); create it yourself, or allow Create on it"
                     ) from None
             while await self.find_partitions(topic) is None:  # noqa: ASYNC110
                 await asyncio.sleep(0.05)

@@ -10,13 +10,17 @@ from typing import Final
 
 from afterwit.errors import Stop
 from afterwit.kafka import Batch, Cluster
-from afterwit.runtime.feedback import FeedbackTopic
 from afterwit.runtime.ledger import Claim, shielded
 from afterwit.runtime.lost_checkpoint import rebuild_checkpoint
 from afterwit.runtime.publishing import encode_dead_letter, encode_feedback, encode_reflection
 from afterwit.runtime.shared_state import SharedState
 from afterwit.runtime.stream import Pipeline, Stream
-from afterwit.runtime.topics import count_dead_letters, prepare_group, starts_through_elections
+from afterwit.runtime.topics import (
+    count_dead_letters,
+    prepare_group,
+    prepare_output,
+    starts_through_elections,
+)
 from afterwit.runtime.workers import Workers
 from afterwit.settings.consumer import RunSettings
 from afterwit.turns.checkpoint import Checkpoint
@@ -41,13 +45,9 @@ async def consume(settings: RunSettings, pipeline: Pipeline, stopping: asyncio.E
             cluster, settings, settings.topic, settings.output, settings.state_topic_name
         )
         ledger.rebuild = partial(rebuild_checkpoint, cluster, settings, pipeline)
-        feedback = FeedbackTopic(
-            cluster, settings.feedback_topic, len(await cluster.partitions(settings.output))
-        )
-        await feedback.check()
-        pipeline.metrics.feedback_unwritable.set_function(lambda: feedback.limit is None)
-        if feedback.limit and feedback.limit < ledger.smallest_message_limit:
-            ledger.smallest_message_limit = feedback.limit
+        partitions = await cluster.partitions(settings.output)
+        feedback_limit = await prepare_output(cluster, settings.feedback_topic, len(partitions))
+        ledger.smallest_message_limit = min(ledger.smallest_message_limit, feedback_limit)
         state = SharedState(cluster, settings.state_topic_name, pipeline.judge)
         has_state = await state.open()
         pipeline.metrics.state_uncompacted.set_function(lambda: state.is_uncompacted)
@@ -57,9 +57,7 @@ async def consume(settings: RunSettings, pipeline: Pipeline, stopping: asyncio.E
 
         async def work(workers: Workers, claim: Claim) -> None:
             async with Stream(pipeline, claim.checkpoint, settings.topic, claim.partition) as stream:
-                await _PartitionWorker(
-                    settings, pipeline, workers, claim, stream, feedback, limit, commits
-                ).work()
+                await _PartitionWorker(settings, pipeline, workers, claim, stream, limit, commits).work()
 
         log.info(
             "consuming",
@@ -69,9 +67,7 @@ async def consume(settings: RunSettings, pipeline: Pipeline, stopping: asyncio.E
                 "model": pipeline.settings.model or "none; rules write the proposals",
             },
         )
-        await Workers(ledger, pipeline.metrics, work, stopping).run(
-            feedback.watch, *([state.share] if has_state else [])
-        )
+        await Workers(ledger, pipeline.metrics, work, stopping).run(*([state.share] if has_state else []))
         if has_state:
             await state.save()
 
@@ -98,7 +94,6 @@ class _PartitionWorker:
     workers: Workers
     claim: Claim
     stream: Stream
-    feedback: FeedbackTopic
     message_limit: int
     commits: _Commits
     committed_at: float = 0.0
@@ -188,16 +183,13 @@ class _PartitionWorker:
         settings, metrics = self.settings, self.pipeline.metrics
         output, checkpoint = self.stream.take()
         self.committed_at, self.in_commit = time.monotonic(), len(output)
-        feedback = []
-        if output.feedback and await self.feedback.is_writable():
-            feedback = [encode_feedback(record) for _, record in output.feedback]
         if output or not self.claim.is_stored(checkpoint):
             records = [
                 (
                     settings.output,
                     [encode_reflection(each, self.message_limit) for each in output.reflections],
                 ),
-                (self.feedback.name, feedback),
+                (settings.feedback_topic, [encode_feedback(record) for _, record in output.feedback]),
                 (
                     settings.dead_letter_topic(settings.topic),
                     list(map(encode_dead_letter, output.dead_letters)),
@@ -205,8 +197,7 @@ class _PartitionWorker:
             ]
             await self.claim.commit(records, checkpoint)
         self.in_commit, self.commits.waiting[self] = 0, self.stream.ready
-        if output.feedback:
-            output.counts["feedback_recorded" if feedback else "feedback_dropped"] += len(output.feedback)
+        output.counts["feedback_recorded"] += len(output.feedback)
         metrics.count_assembly(output.counts)
         metrics.count_published(output.reflections)
         count_dead_letters(metrics, output.dead_letters)

@@ -5,7 +5,6 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 
 from afterwit.errors import Retry, Stop, Unreadable
 from afterwit.ingest.reflections import read_published_record
@@ -38,28 +37,6 @@ class Follower:
     @property
     def lag(self) -> int:
         return sum(max(0, end - self._positions[each]) for each, end in self._ends.items())
-
-    async def run_if_possible(self, drain: bool) -> None:
-        """For the feedback topic, which an upgraded deployment may lack, or lack the right to."""
-        said = None
-        while True:
-            try:
-                with suppress(Retry):
-                    await self._cluster.partitions(self._topic)
-                    if "Read" in await self._cluster.denied_operations(self._topic):
-                        raise Stop(f"the broker denies Read on topic {self._topic}")
-                self._metrics.feedback_unreadable.set(0)
-                return await self.run(drain)
-            except StoreError:
-                raise
-            except Stop as error:
-                self._metrics.feedback_unreadable.set(1)
-                if str(error) != said:
-                    said = str(error)
-                    log.warning("%s. Meanwhile, feedback that comes outside its turn is not learned", error)
-                if drain:
-                    return None
-                await asyncio.sleep(_RETRY_SECONDS)
 
     async def run(self, drain: bool = False) -> None:
         """Until it is cancelled, which is safe at any point, or with `drain` to the topic's present end."""

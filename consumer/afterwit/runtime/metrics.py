@@ -58,12 +58,7 @@ class Metrics(CritiqueMetrics):
         self.reflections = counter("reflections", "Reflections published.", "source", "reason")
         self.dead_letters = counter("dead_letters", "Dead letters published.", "cause")
         self.feedback = counter(
-            "feedback",
-            "Feedback that came `in_turn`, was `recorded` on its topic, or was `dropped` for lack of that.",
-            "result",
-        )
-        self.feedback_unwritable = gauge(
-            "feedback_topic_unwritable", "1 while the feedback topic is missing or denied."
+            "feedback", "Feedback that came `in_turn`, or was `recorded` on its topic.", "result"
         )
         self.bridged_events = counter("bridged_events", "Events that the bridge published.")
         self.otlp_requests = counter(
@@ -119,7 +114,7 @@ class Metrics(CritiqueMetrics):
             (self.unusual_turns, _UNUSUAL),
             (self.trace_gaps, get_args(GapKind)),
             (self.dead_letters, CAUSES + BAD_FEEDBACK_CAUSES),
-            (self.feedback, ("in_turn", "recorded", "dropped")),
+            (self.feedback, ("in_turn", "recorded")),
             (self.corrections, ("revision", "escape", "escalation", "ceiling")),
         ):
             for value in values:

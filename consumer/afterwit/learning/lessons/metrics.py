@@ -118,11 +118,6 @@ class LearnMetrics(_Metrics):
             registry=self.registry,
         )
         self.lag = Gauge(_PREFIX + "lag", "Offsets of the topic not yet learned.", registry=self.registry)
-        self.feedback_unreadable = Gauge(
-            _PREFIX + "feedback_topic_unreadable",
-            "1 while the feedback topic is missing or denied.",
-            registry=self.registry,
-        )
         self.connected = Gauge(
             _PREFIX + "connected", "1 while the topic is being read.", registry=self.registry
         )

@@ -83,9 +83,13 @@ async def check_output(probes: Probes, settings: DoctorSettings, check: str, top
         yield finding
 
 
-def check_state(probes: Probes, settings: DoctorSettings) -> Observations:
+async def check_state(probes: Probes, settings: DoctorSettings) -> Observations:
+    """`run` can do without this topic, so its problems are warnings."""
     lost = "no critique is kept for reuse, and a partition with very many open turns stops the run"
-    return _optional(_written(probes, "state", settings.state_topic_name, {"Read", "Write"}), lost)
+    async for finding in _written(probes, "state", settings.state_topic_name, {"Read", "Write"}):
+        if finding.status == "problem":
+            finding = replace(finding, status="warning", message=f"{finding.message}; without it {lost}")
+        yield finding
 
 
 async def check_feedback(probes: Probes, settings: DoctorSettings) -> Observations:
@@ -94,16 +98,7 @@ async def check_feedback(probes: Probes, settings: DoctorSettings) -> Observatio
         message = f"topic {topic} is also the input or the output"
         yield Observation("feedback", "problem", message, "Name another with --feedback-output.")
         return
-    lost = "feedback that comes outside its turn is not recorded"
-    async for finding in _optional(_written(probes, "feedback", topic, {"Write"}), lost):
-        yield finding
-
-
-async def _optional(findings: Observations, lost: str) -> Observations:
-    """For a topic that `run` can do without."""
-    async for finding in findings:
-        if finding.status == "problem":
-            finding = replace(finding, status="warning", message=f"{finding.message}; without it {lost}")
+    async for finding in _written(probes, "feedback", topic, {"Write"}):
         yield finding
 
 
