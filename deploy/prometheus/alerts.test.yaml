@@ -250,7 +250,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations:
-              summary: Events came after their turn was published, and were dropped.
+              summary: Events came after their turn was published, and became dead letters.
               runbook: docs/alerts.md#afterwitlateevents
 
   - name: records that stay behind a transaction fire, and a brief wait does not

@@ -57,8 +57,8 @@ groups:
       - alert: AfterwitDeadLetters
         expr: |
           sum by (job, cause) (
-            (afterwit_dead_letters_total unless afterwit_dead_letters_total offset 15m)
-            or increase(afterwit_dead_letters_total[15m])
+            (afterwit_dead_letters_total{cause!="late"} unless afterwit_dead_letters_total offset 15m)
+            or increase(afterwit_dead_letters_total{cause!="late"}[15m])
           ) > 0
         labels: {severity: warning}
         annotations:
@@ -69,7 +69,7 @@ groups:
         expr: sum(increase(afterwit_ignored_events_total{reason="late"}[15m])) > 0
         labels: {severity: warning}
         annotations:
-          summary: Events came after their turn was published, and were dropped.
+          summary: Events came after their turn was published, and became dead letters.
           runbook: docs/alerts.md#afterwitlateevents
 
       - alert: AfterwitOpenTransaction

@@ -3,12 +3,15 @@
 import json
 
 import pytest
+from confluent_kafka import Producer
 from confluent_kafka.admin import NewPartitions
 
+from afterwit.ingest.otlp import span_records
 from tests.support.deployment import Deployment, get, metric, terminate
 from tests.support.in_process import call as in_process
 from tests.support.processes import free_port, wait_for
 from tests.support.scripted_model import ScriptedModel
+from tests.support.spans import retried
 from tests.support.turns import (
     by_trace,
     call,
@@ -19,6 +22,7 @@ from tests.support.turns import (
     reply,
     request,
     timed_out_twice,
+    unnumbered,
 )
 
 
@@ -189,3 +193,38 @@ def test_a_later_drain_publishes_a_turn_that_has_timed_out_on_a_silent_partition
     assert deployment.reflections() == []
     deployment.drain("--idle-timeout", 0.5)
     assert [each["outcome"] for each in deployment.reflections()] == ["incomplete"]
+
+
+def test_late_events_and_spans_become_dead_letters_once_and_no_second_turn(kafka):
+    deployment, turn, trace = Deployment(kafka, partitions=1), plain_turn("a"), retried()
+    trace.tool(1, 60, 70, "mail", error="ended before the root")
+    trace.tool(1, 90, 9000, "mail", error="ended after the root")
+    *spans, early, slow = span_records(trace.protobuf())
+    quick = ["--idle-timeout", 0.1, "--span-grace", 0, "--reorder-grace", 0]
+    deployment.send([*turn[:2], *turn[3:], *spans])
+    deployment.drain(*quick)
+    first = sum(kafka.ends(deployment.topic).values())
+    deployment.send([turn[2], early, slow])
+    for _ in range(2):
+        deployment.drain(*quick)
+    letters = sorted(kafka.read(deployment.dead_letters), key=lambda letter: letter["offset"])
+    assert [(each["cause"], each["offset"] - first) for each in letters] == [("late", n) for n in range(3)]
+    assert "ended after the root" in letters[2]["value"]
+    assert [each["outcome"] for each in deployment.reflections()] == ["replied"] * 2
+
+
+def test_a_turn_that_began_before_its_partition_was_added_is_unread(kafka):
+    deployment = Deployment(kafka, partitions=1)
+    deployment.drain()
+    admin = kafka.admin()
+    admin.create_partitions([NewPartitions(deployment.topic, 2)])[deployment.topic].result(30)
+    wait_for(lambda: len(admin.list_topics(timeout=10).topics[deployment.topic].partitions) == 2, "it")
+    producer = Producer(kafka.config)
+    for event in [*unnumbered(plain_turn("split"))[1:], *unnumbered(plain_turn("whole"))]:
+        producer.produce(deployment.topic, json.dumps(event), event["trace_id"], partition=1)
+    assert producer.flush(30) == 0
+    deployment.drain()
+    found = {
+        name: (each["unread"], each["reason"]) for name, each in by_trace(deployment.reflections()).items()
+    }
+    assert found == {"split": ("the turn's start", None), "whole": (None, "clean")}

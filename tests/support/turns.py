@@ -88,3 +88,7 @@ def facts(reflection):
         "priority",
     )
     return {name: reflection[name] for name in names}
+
+
+def unnumbered(events):
+    return [{name: value for name, value in event.items() if name != "step"} for event in events]

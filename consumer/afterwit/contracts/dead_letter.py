@@ -1,11 +1,21 @@
-"""The dead letter: a record that could not be read."""
+"""The dead letter: a record that could not be read, or that came after its turn."""
 
 from typing import Final, Literal
 
 from pydantic import BaseModel, Field
 
 DEAD_LETTER: Final = "dead_letter"
-CAUSES: Final = ("empty", "too_large", "too_deep", "not_json", "not_an_event", "not_otlp", "internal_error")
+LATE: Final = "late"
+CAUSES: Final = (
+    "empty",
+    "too_large",
+    "too_deep",
+    "not_json",
+    "not_an_event",
+    "not_otlp",
+    "internal_error",
+    LATE,
+)
 
 
 class DeadLetter(BaseModel):

@@ -114,6 +114,8 @@ class _PartitionWorker:
 
     async def _read(self) -> None:
         stream, start, cluster = self.stream, self.claim.checkpoint, self.claim.ledger.cluster
+        if self.claim.joins_midway:
+            stream.assembler.note_gap()
         offsets = {self.claim.partition: start.read_from}
         async with cluster.reader(self.settings.topic, offsets, shared=True) as reader:
             self.polled_at = time.monotonic()

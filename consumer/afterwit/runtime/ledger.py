@@ -87,19 +87,20 @@ class Ledger:
             except CheckpointGone as gone:
                 return await self._rebuilt(writer, partition, committed.offset, gone)
         bounds = await self.cluster.bounds(self.topic)
-        started_with = len(bounds) if settings.start_from == "latest" else 0
+        is_added = await self._is_added_later(partition)
         if committed:
             log.warning(
                 "the group's offset has no checkpoint, as after a reset; turns open there are cut short",
                 extra={"partition": partition, "offset": committed.offset},
             )
             start = Checkpoint.at(committed.offset)
-        elif started_with and not await self._is_added_later(partition, bounds):
+        elif settings.start_from == "latest" and not is_added:
             start = Checkpoint.at(bounds[partition].stop)
         else:
             # From 0, so that the reader reports what retention has taken of the first turns.
-            start, started_with = replace(Checkpoint.at(bounds[partition].start), read_from=0), 0
-        claim = Claim(self, writer, partition, replace(start, started_with=started_with))
+            start = replace(Checkpoint.at(bounds[partition].start), read_from=0)
+        claim = Claim(self, writer, partition, replace(start, started_with=0 if is_added else len(bounds)))
+        claim.joins_midway = is_added or start.read_from > 0
         # At once: a crash before the first commit must not move `latest` or `earliest` on.
         await claim.commit([], claim.checkpoint)
         return claim
@@ -115,10 +116,10 @@ class Ledger:
         await claim.commit([], claim.checkpoint)
         return claim
 
-    async def _is_added_later(self, partition: int, partitions: Iterable[int]) -> bool:
+    async def _is_added_later(self, partition: int) -> bool:
         """Whether the group was at work before the topic had this partition."""
-        others = await self.checkpoints(partitions)
-        return bool(others) and all(other.started_with <= partition for other in others.values())
+        first = (await self.checkpoints([0])).get(0)
+        return first is not None and first.started_with <= partition
 
     async def checkpoints(self, partitions: Iterable[int]) -> dict[int, Checkpoint]:
         committed = await self.cluster.committed(self.settings.group, self.topic, partitions)
@@ -185,6 +186,8 @@ class Claim:
     checkpoint: Checkpoint
     spilled_at: float | None = None
     """When the checkpoint went to the state topic, if it did."""
+    joins_midway: bool = False
+    """Whether turns may have begun before the first offset that is read, or in another partition."""
 
     def is_stored(self, checkpoint: Checkpoint) -> bool:
         """One in the state topic counts only for a while, in case that topic is deleted."""

@@ -45,7 +45,7 @@ class Metrics(CritiqueMetrics):
         self.unusual_turns = counter(
             "unusual_turns",
             "Turns that were `system` (no reflection), `cut`, or `evicted` for room; "
-            "that had `lost_events` to retention, or a `reused_id`.",
+            "that had `lost_events`, such as their start, or a `reused_id`.",
             "kind",
         )
         self.trace_gaps = counter(

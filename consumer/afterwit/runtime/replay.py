@@ -10,6 +10,7 @@ from contextlib import aclosing
 from dataclasses import dataclass, field
 from typing import Final
 
+from afterwit.contracts.dead_letter import LATE
 from afterwit.critique.judgment import Judgment
 from afterwit.errors import Stop, Unreadable
 from afterwit.ingest.reflections import read_record
@@ -84,7 +85,9 @@ class Replay:
             if wanted := range(max(asked.start, present.start), asked.stop):
                 async for output in self._partition(partition, wanted, present):
                     output.dead_letters = [
-                        letter for letter in output.dead_letters if letter.offset in wanted
+                        letter
+                        for letter in output.dead_letters
+                        if letter.offset in wanted and letter.cause != LATE
                     ]
                     output.feedback = [
                         pair for pair in output.feedback if pair[0] in wanted and self.only_ids is None

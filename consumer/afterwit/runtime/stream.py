@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Self
 
-from afterwit.contracts.dead_letter import DeadLetter
+from afterwit.contracts.dead_letter import LATE, DeadLetter
 from afterwit.contracts.feedback import FeedbackRecord
 from afterwit.contracts.reflection import Reflection
 from afterwit.critique.judge import Judge, Pending
@@ -177,7 +177,7 @@ class Stream:
 
     def take(self) -> tuple[Output, Checkpoint]:
         """What is ready to publish, and the checkpoint that accounts for exactly that."""
-        self._take_feedback()  # Another stream's need of room may have ended a buffer here.
+        self._take_loose_records()  # Another stream's need of room may have ended a buffer here.
         output, self._output = self._output, Output()
         if not self.assembler.restoring:
             output.counts.update(self.assembler.counts)
@@ -188,9 +188,6 @@ class Stream:
         assembler = self.assembler
         if assembler.restoring:
             return
-        for record, problem in assembler.unreadable:
-            self._reject(record, problem)
-        assembler.unreadable.clear()
         if ranker_file := self._pipeline.ranker_file:
             self._pipeline.miner.ranker = ranker_file.current()
         backlog, done = self._pipeline.backlog, 0
@@ -204,9 +201,14 @@ class Stream:
                 self._give_up(buffer, error)
             buffer.records = []
         del assembler.ended[:done]
-        self._take_feedback()
+        self._take_loose_records()
 
-    def _take_feedback(self) -> None:
+    def _take_loose_records(self) -> None:
+        """Those that are part of no turn. Without a topic, late ones are only counted."""
+        for record, problem in self.assembler.unreadable:
+            if self._topic or problem.cause != LATE:
+                self._reject(record, problem)
+        self.assembler.unreadable.clear()
         given, self.assembler.feedback = self.assembler.feedback, []
         for each in given:
             self._record(each)
@@ -231,8 +233,8 @@ class Stream:
             self._output.counts.update({f"gap_{gap.kind}" for gap in gaps})
             for gap in sorted(gaps):
                 self._pipeline.gaps.warn(gap)
-        if left_out:
-            self._output.counts["late"] += len(buffer.records)
+        if left_out and isinstance(buffer, SpanBuffer):
+            self.assembler.reject_as_late(buffer, buffer.records_outside({turn.turn_id for turn in turns}))
         if isinstance(buffer, SpanBuffer) and (feedback := buffer.feedback()):
             taken = {event.record for turn in turns for event in turn.events}
             self.assembler.feedback += [given for given in feedback if given.value not in taken]

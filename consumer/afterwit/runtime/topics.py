@@ -52,4 +52,6 @@ def count_dead_letters(metrics: Metrics, letters: Sequence[DeadLetter]) -> None:
         metrics.dead_letters.labels(letter.cause).inc()
     if letters:
         first = letters[0].model_dump(include={"partition", "offset", "cause", "detail"})
-        log.warning("unreadable records went to the dead-letter topic", extra={"count": len(letters)} | first)
+        log.warning(
+            "unreadable or late records went to the dead-letter topic", extra={"count": len(letters)} | first
+        )

@@ -28,7 +28,7 @@ class Checkpoint:
     unpublished: dict[int, int | None]
     """Each unpublished turn's first offset, ascending, to its last offset once it has ended."""
     started_with: int = field(default=0, compare=False)
-    """If the group started at the topic's end: how many partitions the topic had then."""
+    """How many partitions the topic had when the group started; 0 in one that was added later."""
     time: float = field(default=0.0, compare=False)
     """For the bridge: the timestamp of the last record read."""
 

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterable
 
+from afterwit.contracts.dead_letter import LATE
 from afterwit.contracts.events import FEEDBACK, REPLY, REQUEST, SPAN
 from afterwit.errors import Unreadable
 from afterwit.settings.assembly import AssemblySettings
@@ -15,9 +16,10 @@ from afterwit.turns.assembly.timeouts import Timeouts
 from afterwit.turns.assembly.window import Arrival, Key, RepeatWindow
 from afterwit.turns.checkpoint import Checkpoint
 from afterwit.turns.events import OWN_OPERATIONS, Envelope, Event, read_envelope
-from afterwit.turns.records import Record
+from afterwit.turns.records import PlainRecord, Record
 
 _NEEDS_A_LOOK = frozenset({REQUEST, REPLY, SPAN, FEEDBACK, *OWN_OPERATIONS})
+_CAME_LATE = "it came after its turn had ended"
 
 
 class Assembler:
@@ -42,6 +44,7 @@ class Assembler:
         self.ended: list[Buffer] = []
         """For the caller to take, and to `release` once their reflections are on their way out."""
         self.unreadable: list[tuple[Record, Unreadable]] = []
+        """The records that become dead letters, late ones too."""
         self.feedback: list[GivenFeedback] = []
         self.counts: Counter[str] = Counter()
         self.lost_turns = 0
@@ -119,6 +122,9 @@ class Assembler:
             except Unreadable as problem:
                 if restoring is None:
                     self.unreadable.append((record, problem))
+                    if problem.cause == LATE:
+                        self.counts[LATE] += 1
+                        events += 1
                 continue
             events += 1
             if buffer is None:
@@ -133,6 +139,8 @@ class Assembler:
             if buffer.size > max_bytes or len(buffer.records) > max_events:
                 self._hold_to_limits(buffer)
             if not plain:
+                if buffer.previous is not None:
+                    buffer.offsets[hash(value)] = offset
                 self._check_end(buffer, offset, envelope)
         self.position, self._until_sample, clock.latest = offset + 1, until_sample, time
         self._added_bytes += added_bytes
@@ -146,7 +154,7 @@ class Assembler:
             self._finish_restoring()
 
     def note_gap(self) -> None:
-        """Reports that retention removed the offsets before the next record, so turns may lack events."""
+        """Reports that what came before the next record is lost or elsewhere, so turns may lack events."""
         self._after_gap = math.inf
         for buffer in self._open.values():
             buffer.gap_ended = math.inf
@@ -171,6 +179,17 @@ class Assembler:
 
     def release(self, buffer: Buffer) -> None:
         del self._unpublished[buffer.first_offset]
+
+    def reject_as_late(self, buffer: Buffer, records: list[bytes]) -> None:
+        """For records that turn out to belong to an earlier turn only once their buffer has ended."""
+        self.counts[LATE] += len(records)
+        for value in records:
+            record = PlainRecord(buffer.offset_of(value), 0, value, buffer.trace_id.encode())
+            self.unreadable.append((record, Unreadable(LATE, _CAME_LATE)))
+
+    def unpublished(self) -> list[Buffer]:
+        """The turns that are open, or have ended and are not yet released; the oldest first."""
+        return list(self._unpublished.values())
 
     def checkpoint(self) -> Checkpoint:
         """Valid together with the records of every released turn, and all dead letters and feedback."""
@@ -209,7 +228,7 @@ class Assembler:
     def _place(
         self, key: Key, buffer: Buffer | None, envelope: Envelope, value: bytes, offset: int, time: float
     ) -> Buffer | None:
-        """Returns the buffer that the event belongs in, or None if it is dropped."""
+        """The buffer that the event belongs in, or None if it is dropped. A late one is `Unreadable`."""
         if envelope.operation in OWN_OPERATIONS:
             self.counts["own"] += 1
             return None
@@ -230,9 +249,11 @@ class Assembler:
                     self._window.put(key, previous)
         if arrival is Arrival.NEW:
             buffer = self._begin(Buffer, key, envelope, offset, time)
-        elif arrival is not None or buffer is None:
-            self.counts[(arrival or Arrival.LATE).value] += 1
+        elif arrival is Arrival.REPEAT:
+            self.counts["repeat"] += 1
             return None
+        elif arrival is not None or buffer is None:
+            raise Unreadable(LATE, _CAME_LATE)
         if envelope.operation == REQUEST:
             buffer.has_request = True
         elif envelope.operation == REPLY and buffer.marker is None:
@@ -256,8 +277,7 @@ class Assembler:
                 and not links.root
                 and previous.seconds_since_end(envelope.timestamp) <= 0
             ):
-                self.counts["late"] += 1
-                return None
+                raise Unreadable(LATE, _CAME_LATE)
         if listed or buffer is None:
             buffer = self._begin(SpanBuffer, key, envelope, offset, time)
         assert isinstance(buffer, SpanBuffer)
@@ -333,18 +353,27 @@ class Assembler:
             self.counts["repeat"] += repeats
         ours = self._restoring is None or buffer.restored
         if buffer.previous is not None and not buffer.restored and (buffer.is_resent or buffer.is_stragglers):
-            self.counts["repeat" if buffer.is_resent else "late"] += len(buffer.records)
             if ours:
-                self.feedback += buffer.feedback()
-                self.release(buffer)
+                self._hand_back(buffer)
             return
         self._window.put(buffer.key, buffer.summary())
         if ours:
             if buffer.previous is not None:
                 self.counts["reused_id"] += 1
-            if buffer.gap_ended is not None and buffer.mark_loss():
+            if buffer.mark_loss():
                 self.counts["lost_events"] += 1
             self.ended.append(buffer)
+
+    def _hand_back(self, buffer: Buffer) -> None:
+        """For a buffer that makes no turn of its own."""
+        feedback = buffer.feedback()
+        if buffer.is_resent:
+            self.counts["repeat"] += len(buffer.records)
+        else:
+            given = {each.value for each in feedback}
+            self.reject_as_late(buffer, [record for record in buffer.records if record not in given])
+        self.feedback += feedback
+        self.release(buffer)
 
     def _finish_restoring(self) -> None:
         assert self._restoring is not None

@@ -51,6 +51,7 @@ class Buffer:
         "last_seen",
         "marker",
         "marker_offset",
+        "offsets",
         "opened",
         "previous",
         "records",
@@ -84,6 +85,8 @@ class Buffer:
         self.previous = previous
         """The last turn with this key, if it is still in the repeat window."""
         self.records: list[bytes] = []
+        self.offsets: dict[int, int] = {}
+        """By each record's hash. Kept only after a `previous` turn, when the records may prove to be late."""
         self.steps: list[int | None] = []
         self.size = TURN_OVERHEAD
         self.has_request = False
@@ -209,16 +212,32 @@ class Buffer:
         return bool(last.paused or _WAITS_FOR_A_PERSON.search(last.operation) or pair_calls(events)[1])
 
     def mark_loss(self) -> bool:
-        """Adds an `events_cut` event if the gap took some of its events, so that it never passes as whole."""
-        if lost := self._lost_events() or int(self.gap_ended == math.inf):
-            cut = {"trace_id": self.trace_id, "operation": EVENTS_CUT, "events": lost}
-            self.records.append(msgspec.json.encode(cut))
-        return bool(lost)
+        """Adds an `events_cut` event if some of its events never came, so that it cannot pass as clean."""
+        if lost := self._lost_at_start():
+            unread = "the turn's start"
+        elif self.gap_ended == math.inf:
+            lost, unread = 1, "events that retention removed"
+        else:
+            return False
+        cut = {"trace_id": self.trace_id, "operation": EVENTS_CUT, "events": lost, "unread": unread}
+        self.records.append(msgspec.json.encode(cut))
+        return True
 
-    def _lost_events(self) -> int:
-        """The least number."""
-        first = min((step for step in self.steps if step is not None), default=2)
-        return 0 if self.has_request or self.previous is not None else max(0, first - 1)
+    def _lost_at_start(self) -> int:
+        """The least number of events. With no steps to go by, only a gap makes a missing request suspect."""
+        if self.has_request:
+            return 0
+        first = min((step for step in self.steps if step is not None), default=None)
+        if first is None:
+            return int(self.gap_ended is not None and self.previous is None)
+        # A trace's steps either go on from turn to turn, or start again.
+        before = (self.previous and self.previous.last_step) or 0
+        skipped = first - 1 - (before if before < first else 0)
+        unnumbered = next(index for index, step in enumerate(self.steps) if step is not None)
+        return max(0, skipped - unnumbered)
+
+    def offset_of(self, record: bytes) -> int:
+        return self.offsets.get(hash(record), self.first_offset)
 
     def feedback(self) -> list[GivenFeedback]:
         """Its feedback, as it is handed back if no turn takes it."""
@@ -251,6 +270,7 @@ class Buffer:
 
     def _hold(self, records: list[bytes]) -> None:
         self.records = records
+        self.offsets = {key: self.offsets[key] for key in map(hash, records) if key in self.offsets}
         self._awaited_events = 0
         self.steps = [read_envelope(record)[0].step for record in records]
         self.size = TURN_OVERHEAD + sum(map(len, records)) + EVENT_OVERHEAD * len(records)

@@ -1,15 +1,17 @@
 """The spans of one trace, until its root and every parent have come."""
 
 from array import array
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 
 import msgspec
 
+from afterwit.contracts.events import SPAN
 from afterwit.errors import Unreadable
 from afterwit.turns.assembly.buffers import Buffer
 from afterwit.turns.assembly.window import EndedTurn, Key
-from afterwit.turns.events import Envelope, Event
+from afterwit.turns.events import Envelope, Event, read_envelope
 
 
 class SpanLinks(msgspec.Struct, gc=False):
@@ -75,8 +77,10 @@ class SpanBuffer(Buffer):
             if span.end_ns == ended
         )
 
-    def _lost_events(self) -> int:
-        return int(any(0 < span.start_ns / 1e9 < (self.gap_ended or 0) for span in self._spans()))
+    def _lost_at_start(self) -> int:
+        if self.gap_ended is None:
+            return 0
+        return int(any(0 < span.start_ns / 1e9 < self.gap_ended for span in self._spans()))
 
     def _spans(self) -> list[_SpanState]:
         spans = []
@@ -86,14 +90,28 @@ class SpanBuffer(Buffer):
         return spans
 
     def judged_runs(self) -> set[str]:
-        """The spans here that enclose ones which were published earlier, after an idle timeout."""
-        judged: set[str] = set()
+        """Parents that were published earlier, and the spans here that enclose what was."""
+        if self.previous is None:
+            return set()
+        judged = set(filter(self.previous.holds, self._awaited()))
         span: str | None
-        for span in (self.previous and self.previous.awaited_spans) or ():
+        for span in self.previous.awaited_spans or ():
             while span is not None and span not in judged:
                 judged.add(span)
                 span = self.parents.get(span)
         return judged
+
+    def records_outside(self, runs: set[str | None]) -> list[bytes]:
+        """The spans that lie under none of these spans."""
+        children = defaultdict(list)
+        for span, parent in self.parents.items():
+            children[parent].append(span)
+        inside = list(filter(None, runs))
+        for span in inside:
+            inside += children.pop(span, ())
+        kept = set(inside)
+        spans = (record for record in self.records if read_envelope(record)[0].operation == SPAN)
+        return [record for record in spans if read_links(record).span_id not in kept]
 
     def cut_to(self, size: int, events: int, is_failure: Callable[[Event], bool]) -> None:
         super().cut_to(size, events, is_failure)

@@ -92,6 +92,8 @@ def _clip_event(event: Event, failed: bool) -> bytes:
     fields = event.fields()
     # Hidden arguments never match, so clipping cannot make different calls look like a loop.
     fields.pop("arguments", None)
+    if fields.get("history"):
+        fields["history"] = [{"cut": True}]  # Clipping would keep its oldest messages.
     if failed and event.operation == operations.CALL_COMPLETED:
         fields["success"] = False
     allowance = [_CLIPPED_RECORD]

@@ -5,13 +5,9 @@ from itertools import permutations
 import pytest
 
 from tests.support.assembly import NOW, Partition
-from tests.support.turns import call, numbered, plain_turn, reply, request, timed_out_twice
+from tests.support.turns import call, numbered, plain_turn, reply, request, timed_out_twice, unnumbered
 
 TURN = plain_turn("a", calls=1)
-
-
-def unnumbered(events):
-    return [{name: value for name, value in event.items() if name != "step"} for event in events]
 
 
 def span(span_id, parent=None, end=10, **fields):
@@ -225,3 +221,37 @@ def test_the_grace_lasts_while_missing_steps_keep_coming():
 def test_a_request_repeated_after_a_long_gap_in_a_backlog_stays_in_its_turn():
     partition = Partition().send(*TURN[:2], at=NOW - 400).send(TURN[0], *TURN[2:])
     assert partition.steps() == [[1, 2, 3, 4]]
+
+
+def late_offsets(partition):
+    return [record.offset for record, problem in partition.assembler.unreadable if problem.cause == "late"]
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_each_late_event_is_given_out_once_with_its_own_offset(restart):
+    partition = Partition().send(*TURN[:2], TURN[3]).wait(3)
+    partition.turns()
+    partition.send(TURN[2], *numbered("a", *call("log"), start=5))
+    given = late_offsets(partition)
+    partition.assembler.unreadable.clear()
+    if restart:
+        partition.restart()
+    given += late_offsets(partition.wait(5000))
+    assert given == [3, 4, 5]
+    assert late_offsets(partition.restart().wait(5000)) == []
+
+
+@pytest.mark.parametrize(
+    ("events", "unread"),
+    [
+        (TURN[2:], "the turn's start"),
+        (TURN[3:], "the turn's start"),
+        (numbered("a", *call("search"), reply()), None),
+        (numbered("a", request("one"), reply(), start=70), None),
+        ([unnumbered(TURN)[1], *numbered("a", call("search")[1], reply(), start=2)], None),
+        (unnumbered(TURN)[1:], None),
+    ],
+)
+def test_a_turn_whose_first_steps_never_came_is_unread(events, unread):
+    (reflection,) = Partition().send(*events).wait(9).reflections()
+    assert (reflection.unread, reflection.reason == "clean") == (unread, not unread)
