@@ -3,7 +3,7 @@
 import json
 from unittest import mock
 
-from afterwit.learning.issues.feedback import awaiting_critique
+from afterwit.learning.turns.feedback import awaiting_critique
 from tests.support.deployment import Deployment
 from tests.support.in_process import call
 from tests.support.processes import environment

@@ -7,9 +7,9 @@ from yarl import URL
 
 from afterwit.contracts.lessons import Recall
 from afterwit.learning.learn import learn
+from afterwit.learning.lessons.assignment import is_withheld
 from afterwit.learning.lessons.catalog import lesson_detail, list_lessons
 from afterwit.learning.lessons.review import approve
-from afterwit.learning.lessons.withholding import is_withheld
 from afterwit.settings.lessons import ServeSettings
 from afterwit.store.database import Store
 from afterwit.web.server import serving

@@ -21,7 +21,7 @@ from afterwit.contracts.state import STATE
 from afterwit.critique.judge import Judge
 from afterwit.critique.judgment import reflection_of
 from afterwit.ingest.otlp import span_records
-from afterwit.learning.lessons.metrics import LearnMetrics, ServeMetrics
+from afterwit.learning.metrics import LearnMetrics, ServeMetrics
 from afterwit.runtime.metrics import Metrics
 from afterwit.runtime.publishing import dead_letter
 from afterwit.settings.critique import CritiqueSettings

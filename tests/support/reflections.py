@@ -9,9 +9,9 @@ from afterwit.contracts.feedback import FeedbackRecord
 from afterwit.contracts.reflection import Reflection
 from afterwit.learning.issues.findings import issue_id_of
 from afterwit.learning.learn import BATCH_SIZE, learn
+from afterwit.learning.lessons.assignment import is_withheld
 from afterwit.learning.lessons.catalog import lesson_detail
 from afterwit.learning.lessons.review import approve
-from afterwit.learning.lessons.withholding import is_withheld
 
 DAY = 86_400
 START = time.time() // DAY * DAY - 100 * DAY

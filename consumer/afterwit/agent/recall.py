@@ -16,9 +16,8 @@ from afterwit.agent.snapshot import describe_error
 from afterwit.agent.turns import current_turn
 from afterwit.contracts.events import DEFAULT_AGENT, LESSONS_RECALLED
 from afterwit.contracts.lessons import LessonText, Recall
+from afterwit.learning.lessons.assignment import is_withheld, text_versions_of
 from afterwit.learning.lessons.memory_file import is_memory, parse_memory, prompt_text
-from afterwit.learning.lessons.text_version import text_versions_of
-from afterwit.learning.lessons.withholding import is_withheld
 
 _MAX_BYTES: Final = 1_000_000
 _MAX_AGENTS: Final = 256

@@ -103,7 +103,7 @@ async def run(options: Options) -> int:
 
 
 def _add_stored_feedback(db: str, labeller: Labeller) -> None:
-    from afterwit.learning.issues.feedback import reported_turns
+    from afterwit.learning.turns.feedback import reported_turns
     from afterwit.store.database import Store
 
     with Store(db, create=False) as store:

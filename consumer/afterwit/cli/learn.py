@@ -24,15 +24,15 @@ from afterwit.contracts.issues import IssueState
 from afterwit.contracts.reflection import Reflection
 from afterwit.errors import Stop
 from afterwit.learning.issues.catalog import issue_counts
-from afterwit.learning.issues.feedback import count_unjoined
-from afterwit.learning.issues.states import set_policy
+from afterwit.learning.issues.states import set_rules
 from afterwit.learning.lessons.catalog import shelf_counts
-from afterwit.learning.lessons.metrics import LearnMetrics
+from afterwit.learning.metrics import LearnMetrics
+from afterwit.learning.turns.feedback import count_unjoined
 from afterwit.settings.base import CommandLineOnly, LogSettings, Positional
 from afterwit.settings.consumer import OutputTopicSettings
 from afterwit.settings.issues import WebhookSettings
 from afterwit.settings.kafka import KafkaSettings
-from afterwit.settings.lessons import Policy, StoreSettings
+from afterwit.settings.lessons import LearningRules, StoreSettings
 from afterwit.settings.pipeline import LateCritiqueSettings
 from afterwit.store.database import START_SECONDS, Store, StoreUnavailable, patiently
 
@@ -61,7 +61,7 @@ class Options(
     OutputTopicSettings,
     KafkaSettings,
     WebhookSettings,
-    Policy,
+    LearningRules,
     StoreSettings,
 ):
     """Count reflections and feedback into issues and lessons, from files or else from Kafka.
@@ -93,10 +93,10 @@ def run(options: Options) -> int:
     gc.set_threshold(50_000)
     files = options.files or (("-",) if _reads_a_pipe(options) else ())
     with patiently(lambda: Store(options.db), START_SECONDS) as store:
-        set_policy(store, options)
+        set_rules(store, options)
         metrics, webhook = LearnMetrics(store), None
         if options.webhook:
-            from afterwit.learning.issues.webhook import Webhook
+            from afterwit.learning.notices.webhook import Webhook
 
             webhook = Webhook(store, options, lambda result: metrics.posts.labels(result).inc())
         # A pipe may stay open for as long as a topic does.

@@ -12,11 +12,11 @@ from afterwit.demo.stage import Stage, staged
 from afterwit.demo.stand_ins import SCRIPTED_MODEL, StandIns
 from afterwit.learning.issues import decisions
 from afterwit.learning.issues.catalog import issue_detail, issue_page
-from afterwit.learning.issues.webhook import Webhook
 from afterwit.learning.learn import learn
 from afterwit.learning.lessons import effect, review
 from afterwit.learning.lessons.catalog import list_lessons
 from afterwit.learning.lessons.recall import export, recall
+from afterwit.learning.notices.webhook import Webhook
 from afterwit.settings.issues import WebhookSettings
 from afterwit.settings.kafka import KafkaSettings
 from afterwit.settings.lessons import ServeSettings

@@ -21,12 +21,12 @@ from afterwit.cli.terminal import progress
 from afterwit.cli.trace_files import FileSettings, TraceFiles
 from afterwit.errors import Stop
 from afterwit.learning.issues.catalog import issue_counts
-from afterwit.learning.issues.states import set_policy
+from afterwit.learning.issues.states import set_rules
 from afterwit.learning.learn import BATCH_SIZE, learn
 from afterwit.runtime.live import LiveEvents
 from afterwit.runtime.stream import Output, Pipeline, Stream
 from afterwit.settings.base import LogSettings, Positional
-from afterwit.settings.lessons import Policy, ServeSettings
+from afterwit.settings.lessons import LearningRules, ServeSettings
 from afterwit.settings.listening import ListenSettings
 from afterwit.settings.pipeline import PipelineSettings
 from afterwit.store.database import START_SECONDS, Store, patiently
@@ -34,11 +34,11 @@ from afterwit.turns.checkpoint import Checkpoint
 from afterwit.turns.feedback import BAD_FEEDBACK_CAUSES
 
 # Whoever names a folder wants to see all of it.
-_TEMPORARY_POLICY = Policy(window_days=3650)
+_TEMPORARY_RULES = LearningRules(window_days=3650)
 _STOPPING_SECONDS = 30
 
 
-class Options(LogSettings, PipelineSettings, Policy, ServeSettings, ListenSettings, FileSettings):
+class Options(LogSettings, PipelineSettings, LearningRules, ServeSettings, ListenSettings, FileSettings):
     """Read traces and show their issues on a web page, with no broker."""
 
     files: Annotated[tuple[str, ...], Positional("PATH…")] = Field(
@@ -91,8 +91,8 @@ def _opened(options: Options) -> Iterator[Store]:
         creates = bool(options.files or options.listen)
         store = stack.enter_context(patiently(lambda: Store(path, create=creates), START_SECONDS))
         if not options.db:
-            set_policy(store, _TEMPORARY_POLICY)
-        set_policy(store, options)
+            set_rules(store, _TEMPORARY_RULES)
+        set_rules(store, options)
         yield store
 
 

@@ -9,15 +9,15 @@ from typing import NamedTuple
 from afterwit.contracts.feedback import FeedbackRecord
 from afterwit.contracts.lessons import Lesson
 from afterwit.contracts.reflection import Reflection
-from afterwit.learning.issues.counting import TurnCounter
-from afterwit.learning.issues.feedback import join_feedback, replace_judgment
-from afterwit.learning.issues.history import AFTERWIT
-from afterwit.learning.issues.notices import notify
+from afterwit.learning.history import AFTERWIT
 from afterwit.learning.lessons.catalog import lessons_by_id
 from afterwit.learning.lessons.effect import rates_of
 from afterwit.learning.lessons.review import end_trial
 from afterwit.learning.lessons.trials import Trials
-from afterwit.learning.lessons.wording import word_lessons
+from afterwit.learning.lessons.wording.rewording import word_lessons
+from afterwit.learning.notices.outbox import notify
+from afterwit.learning.turns.counting import TurnCounter
+from afterwit.learning.turns.feedback import join_feedback, replace_judgment
 from afterwit.store import issues as issue_rows
 from afterwit.store.database import Store, Transaction
 from afterwit.store.state import StoreState, set_positions
@@ -71,7 +71,7 @@ def _batch(store: Store) -> Iterator[tuple[TurnCounter, Trials, list[Lesson]]]:
         state, now = StoreState(db), store.now()
         counter, trials = TurnCounter(db, state, now), Trials(db)
         yield counter, trials, retired
-        word_lessons(db, counter.sightings, now, state.policy.worked_examples)
+        word_lessons(db, counter.sightings, now, state.rules.worked_examples)
         counter.finish()
         tried = lessons_by_id(db, sorted(trials.count(counter.counted)))
         retired += [_retire(db, state, now, lesson) for lesson in tried if lesson.effect == "harms"]

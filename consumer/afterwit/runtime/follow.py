@@ -10,7 +10,7 @@ from afterwit.errors import Retry, Stop, Unreadable
 from afterwit.ingest.reflections import read_published_record
 from afterwit.kafka import Batch, Broker
 from afterwit.learning.learn import BATCH_SIZE, Learned, learn
-from afterwit.learning.lessons.metrics import LearnMetrics
+from afterwit.learning.metrics import LearnMetrics
 from afterwit.store.database import Store, StoreError
 from afterwit.turns.records import Record
 

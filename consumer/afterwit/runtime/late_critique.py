@@ -16,8 +16,8 @@ from afterwit.critique.judgment import Judgment, reflection_of
 from afterwit.critique.metrics import CritiqueMetrics
 from afterwit.errors import Retry, Stop
 from afterwit.kafka import Broker
-from afterwit.learning.issues.feedback import awaiting_critique
 from afterwit.learning.learn import settle_critique
+from afterwit.learning.turns.feedback import awaiting_critique
 from afterwit.mining import Miner
 from afterwit.runtime.read_back import read_back
 from afterwit.runtime.shared_state import SharedState

@@ -18,7 +18,7 @@ class StoreSettings(Settings):
     )
 
 
-class Policy(Settings):
+class LearningRules(Settings):
     """The store keeps these, so that every command judges alike. One that is not given stays as it was."""
 
     window_days: float = Field(

@@ -1,10 +1,10 @@
-"""Queries about the store as a whole: its policy, its clock, its offsets and its size."""
+"""Queries about the store as a whole: its rules, its clock, its offsets and its size."""
 
 from collections.abc import Mapping
 
 from sqlalchemy import Connection, func, select, text
 
-from afterwit.settings.lessons import Policy
+from afterwit.settings.lessons import LearningRules
 from afterwit.store import rows
 from afterwit.store.tables import metadata, offsets, state
 
@@ -17,8 +17,8 @@ class StoreState:
     def __init__(self, db: Connection) -> None:
         self._db = db
         self._values: dict[str, float] = dict(db.execute(_ALL).all())
-        self.policy = Policy.model_validate(
-            {name: value for name, value in self._values.items() if name in Policy.model_fields}
+        self.rules = LearningRules.model_validate(
+            {name: value for name, value in self._values.items() if name in LearningRules.model_fields}
         )
 
     def __getitem__(self, name: str) -> float:

@@ -12,7 +12,7 @@ from markupsafe import Markup
 
 from afterwit.contracts.issues import IssueChange, ReleaseRate
 from afterwit.contracts.lessons import Change, TrendPoint
-from afterwit.learning.issues.window import HOUR
+from afterwit.learning.window import HOUR
 from afterwit.web.wording import moment
 
 _MARKED = {"approved": "Approved", "retired": "Retired", "resolved": "Resolved"}

@@ -10,11 +10,11 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
 from afterwit.contracts.events import FEEDBACK
 from afterwit.contracts.issues import IssueDetail, IssuePage, IssueQuery
+from afterwit.learning.history import Refused
 from afterwit.learning.issues import decisions
 from afterwit.learning.issues.catalog import issue_detail, issue_page
-from afterwit.learning.issues.history import Refused
-from afterwit.learning.issues.stored_text import redactor
 from afterwit.learning.learn import give_feedback
+from afterwit.learning.stored_text import redactor
 from afterwit.runtime.publishing import feedback_record
 from afterwit.store.database import Store
 from afterwit.turns.events import encode_event

@@ -11,8 +11,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from afterwit.contracts.lessons import Lesson, LessonDetail, Recall
 from afterwit.learning.lessons import review
 from afterwit.learning.lessons.catalog import Shelf, lesson_detail, list_lessons, shelf_counts
-from afterwit.learning.lessons.metrics import ServeMetrics
 from afterwit.learning.lessons.recall import Recaller, export
+from afterwit.learning.metrics import ServeMetrics
 from afterwit.settings.lessons import ServeSettings
 from afterwit.store.database import Store
 from afterwit.store.state import StoreState
@@ -113,4 +113,4 @@ class LessonsApi:
     def _window(self) -> dict[str, Any]:
         with self._store.reading() as db:
             state = StoreState(db)
-        return {"window_days": state.policy.window_days, "newest_turn": state["newest_turn"] or None}
+        return {"window_days": state.rules.window_days, "newest_turn": state["newest_turn"] or None}

@@ -11,7 +11,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic_core import to_json
 
 from afterwit.errors import Stop, Unreadable
-from afterwit.learning.lessons.metrics import ServeMetrics
+from afterwit.learning.metrics import ServeMetrics
 from afterwit.settings.lessons import ServeSettings
 from afterwit.store.database import Store
 from afterwit.web.access import Access, Denied, Right

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 from afterwit.contracts.excerpt import Excerpt, ExcerptCall
 from afterwit.contracts.reflection import Failure, Reflection
-from afterwit.learning.issues.stored_text import quote
+from afterwit.learning.stored_text import quote
 from afterwit.mining.repairs.wording import rule_of
 from afterwit.text.values import NotJson, read_json
 

@@ -7,9 +7,8 @@ from opentelemetry import trace
 
 from afterwit.agent import Lessons, run_sync
 from afterwit.contracts.lessons import LessonText, Recall
+from afterwit.learning.lessons.assignment import is_withheld, text_versions_of
 from afterwit.learning.lessons.memory_file import prompt_text, render_memory
-from afterwit.learning.lessons.text_version import text_versions_of
-from afterwit.learning.lessons.withholding import is_withheld
 
 LESSONS = [LessonText(lesson_id="a1", text="Wait before a retry."), LessonText(lesson_id="b2", text="Ask.")]
 

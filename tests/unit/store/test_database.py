@@ -10,10 +10,10 @@ from alembic.migration import MigrationContext
 from afterwit.errors import Stop
 from afterwit.learning.issues.catalog import all_issues
 from afterwit.learning.issues.decisions import merge, undo
-from afterwit.learning.issues.states import set_policy
+from afterwit.learning.issues.states import set_rules
 from afterwit.learning.learn import learn
 from afterwit.learning.lessons.catalog import lesson_detail, list_lessons
-from afterwit.settings.lessons import Policy
+from afterwit.settings.lessons import LearningRules
 from afterwit.store import migrations
 from afterwit.store.copying import copy_store
 from afterwit.store.database import NoStore, Store, StoreUnavailable
@@ -159,9 +159,9 @@ def test_other_files_are_refused_and_left_as_they_were(tmp_path):
         assert (tmp_path / name).read_bytes() == before
 
 
-def test_a_policy_that_is_not_given_again_stays(store):
-    set_policy(store, Policy(min_turns=5))
-    set_policy(store, Policy(window_days=7))
+def test_a_rule_that_is_not_given_again_stays(store):
+    set_rules(store, LearningRules(min_turns=5))
+    set_rules(store, LearningRules(window_days=7))
     learn(store, recurring(turns=4))
     assert lesson_detail(store, LESSON).status == "candidate"
 

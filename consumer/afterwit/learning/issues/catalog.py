@@ -21,12 +21,12 @@ from afterwit.contracts.lessons import TrendPoint
 from afterwit.contracts.reflection import Reflection
 from afterwit.critique.late_feedback import with_feedback
 from afterwit.errors import Stop
-from afterwit.learning.issues.examples import best_examples, example_of
-from afterwit.learning.issues.feedback import as_it_stands
 from afterwit.learning.issues.filing import LONGEST_NAME, Merges
-from afterwit.learning.issues.rates import fix_of, rate_of
 from afterwit.learning.issues.states import releases_with_the_fix
-from afterwit.learning.issues.window import HOUR, moment_of
+from afterwit.learning.rates import fix_of, rate_of
+from afterwit.learning.turns.examples import best_examples, example_of
+from afterwit.learning.turns.feedback import as_it_stands
+from afterwit.learning.window import HOUR, moment_of
 from afterwit.store import counts, turns
 from afterwit.store import issues as issue_rows
 from afterwit.store import lessons as lesson_rows

@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from afterwit.contracts.issues import IssueDetail
+from afterwit.learning.history import Refused, name_of, reason_of, refuse_stale
 from afterwit.learning.issues.catalog import counts_before_the_fix, find, issue_detail
-from afterwit.learning.issues.counting import release_name
 from afterwit.learning.issues.filing import Merges
-from afterwit.learning.issues.history import Refused, name_of, reason_of, refuse_stale
 from afterwit.learning.issues.states import refresh
 from afterwit.learning.issues.tallies import tally_afresh
+from afterwit.learning.turns.counting import release_name
 from afterwit.store import counts
 from afterwit.store import issues as issue_rows
 from afterwit.store.database import Store, Transaction

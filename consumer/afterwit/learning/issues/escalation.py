@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from afterwit.learning.issues.rates import rate_of
-from afterwit.learning.issues.window import DAY, HOUR
+from afterwit.learning.rates import rate_of
+from afterwit.learning.window import DAY, HOUR
 from afterwit.store import counts
 from afterwit.store.database import Transaction
 from afterwit.store.rows import Row

@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from afterwit.contracts.issues import IssueState, NoticeType
+from afterwit.learning.history import AFTERWIT
 from afterwit.learning.issues.escalation import Step, escalations
-from afterwit.learning.issues.history import AFTERWIT
-from afterwit.learning.issues.notices import notify
 from afterwit.learning.issues.recurrence import borne_out
-from afterwit.learning.issues.window import DAY
-from afterwit.settings.lessons import Policy
+from afterwit.learning.notices.outbox import notify
+from afterwit.learning.window import DAY
+from afterwit.settings.lessons import LearningRules
 from afterwit.store import counts
 from afterwit.store import issues as issue_rows
 from afterwit.store.database import Store, Transaction
@@ -27,13 +27,13 @@ _AT_ONCE = 5000
 _NUMBERED = re.compile(r"[vV]?([0-9]{1,12}(?:\.[0-9]{1,12})+)")
 
 
-def set_policy(store: Store, policy: Policy) -> None:
+def set_rules(store: Store, rules: LearningRules) -> None:
     """Keeps the fields that were given, and leaves the others as they were."""
     with store.writing() as db:
         state = StoreState(db)
-        for name in policy.model_fields_set & Policy.model_fields.keys():
-            state[name] = getattr(policy, name)
-        if state.policy.min_turns != (state := StoreState(db)).policy.min_turns:
+        for name in rules.model_fields_set & LearningRules.model_fields.keys():
+            state[name] = getattr(rules, name)
+        if state.rules.min_turns != (state := StoreState(db)).rules.min_turns:
             ids = issue_rows.all_ids(db)
             for start in range(0, len(ids), _AT_ONCE):
                 refresh(db, state, store.now(), ids[start : start + _AT_ONCE])
@@ -68,7 +68,7 @@ def refresh(
         issue["days"] = days.get(issue_id, 0)
         issue["releases"] = "\n".join(["", *versions, ""]) if versions else None
         issue["borne_out"] = borne_out(
-            issue["seen"], issue["transient"], issue["days"], state.policy.min_turns
+            issue["seen"], issue["transient"], issue["days"], state.rules.min_turns
         ).passed
         if issue["decision"]:
             issue["state"] = _decided_state(issue, versions, releases.get(issue["turn_agent"], {}))
@@ -79,7 +79,7 @@ def refresh(
                 "new" if issue["first_seen"] is None or issue["first_seen"] >= new_since else "ongoing"
             )
         issue["closed"] = issue["state"] in ("resolved", "ignored")
-        kinds = _news(issue, before["state"], escalating.begun[issue_id], state.policy.min_turns)
+        kinds = _news(issue, before["state"], escalating.begun[issue_id], state.rules.min_turns)
         news += [(each, issue) for each in kinds]
         if issue != before:
             changed.append({name: issue[name] for name in _KEPT_CURRENT})

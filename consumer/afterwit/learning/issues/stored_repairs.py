@@ -4,8 +4,8 @@ from typing import Final
 
 from afterwit.contracts.reflection import Failure, Reflection
 from afterwit.contracts.repair import Repair
-from afterwit.learning.issues.planted import addresses_a_model
-from afterwit.learning.issues.stored_text import json_of
+from afterwit.learning.lessons.wording.planted import addresses_a_model
+from afterwit.learning.stored_text import json_of
 from afterwit.text.plain import storable
 from afterwit.text.redaction import MARK
 

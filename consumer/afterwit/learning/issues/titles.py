@@ -2,7 +2,7 @@
 
 from afterwit.contracts.reflection import Failure
 from afterwit.learning.issues.findings import Finding
-from afterwit.learning.issues.stored_text import quote
+from afterwit.learning.stored_text import quote
 from afterwit.mining.signatures.blanking import BLANK
 from afterwit.mining.signatures.recipe import pattern_of
 

@@ -8,10 +8,10 @@ from afterwit.contracts.lessons import Basis, Change, Example, Lesson, LessonDet
 from afterwit.learning.issues.catalog import NotFound, examples_of, hours_of
 from afterwit.learning.issues.filing import Merges
 from afterwit.learning.issues.recurrence import borne_out
-from afterwit.learning.issues.window import DAY, moment_of
 from afterwit.learning.lessons import gate
 from afterwit.learning.lessons.effect import TraceSums, compare, effect_of, verdict_of
 from afterwit.learning.lessons.trials import MEASURES, Evidence, evidence_of
+from afterwit.learning.window import DAY, moment_of
 from afterwit.store import lessons as lesson_rows
 from afterwit.store.database import Store, Transaction
 from afterwit.store.rows import Row
@@ -134,22 +134,22 @@ def _lessons(db: Transaction, rows: Sequence[Row]) -> list[Lesson]:
 
 
 def _lesson(row: Row, trial: Trial | None, state: StoreState) -> Lesson:
-    policy, basis = state.policy, basis_of(row)
+    rules, basis = state.rules, basis_of(row)
     tests = [
         gate.actionable(row["scope"]),
         gate.grounded(row["text"], row["subject"], basis),
-        borne_out(row["seen"], row["transient"], row["days"], policy.min_turns),
+        borne_out(row["seen"], row["transient"], row["days"], rules.min_turns),
     ]
     if not row["signature"]:  # A person wrote it from nothing, so there is no failure to test it against.
         del tests[1:]
-    effect = effect_of(trial, policy.min_benefit) if trial else "unknown"
+    effect = effect_of(trial, rules.min_benefit) if trial else "unknown"
     retire_because = None
     if row["decision"] == "active" and row["signature"]:
         long_ago = row["last_seen"] is None or state["newest_turn"] - row["last_seen"] >= GONE_DAYS * DAY
         if long_ago and row["quiet"] >= GONE_WITHHELD_TURNS:
             retire_because = f"Its failure has gone, even from the last {row['quiet']:,} turns without it."
         elif effect == "no_effect":
-            retire_because = f"It prevents less than {policy.min_benefit:.0%} of its failures, if any."
+            retire_because = f"It prevents less than {rules.min_benefit:.0%} of its failures, if any."
     return Lesson(
         **row | {"last_seen": moment_of(row["last_seen"]), "harm": round(row["harm"], 3), "basis": basis},
         gate=tests,

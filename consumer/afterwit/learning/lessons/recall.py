@@ -5,10 +5,9 @@ from bisect import bisect_right
 from functools import lru_cache
 
 from afterwit.contracts.lessons import Lesson, LessonText, Recall
+from afterwit.learning.lessons.assignment import is_withheld, text_versions_of
 from afterwit.learning.lessons.catalog import active_lessons
 from afterwit.learning.lessons.memory_file import prompt_text, render_memory
-from afterwit.learning.lessons.text_version import text_versions_of
-from afterwit.learning.lessons.withholding import is_withheld
 from afterwit.settings.lessons import BudgetSettings, ServeSettings
 from afterwit.store import lessons as lesson_rows
 from afterwit.store.database import Store

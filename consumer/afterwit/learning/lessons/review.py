@@ -10,11 +10,11 @@ from contextlib import contextmanager
 
 from afterwit.contracts.lessons import Lesson
 from afterwit.contracts.reflection import Scope
+from afterwit.learning.history import MAX_REASON, Refused, name_of, refuse_stale
 from afterwit.learning.issues.filing import LONGEST_NAME
-from afterwit.learning.issues.history import MAX_REASON, Refused, name_of, refuse_stale
 from afterwit.learning.lessons import gate
+from afterwit.learning.lessons.assignment import text_version_of
 from afterwit.learning.lessons.catalog import find
-from afterwit.learning.lessons.text_version import text_version_of
 from afterwit.store import issues as issue_rows
 from afterwit.store import lessons as lesson_rows
 from afterwit.store.database import Store, Transaction

@@ -13,9 +13,9 @@ from functools import lru_cache
 import msgspec
 
 from afterwit.contracts.reflection import Reflection
-from afterwit.learning.issues.counting import CountedTurn, TurnOutcome
+from afterwit.learning.lessons.assignment import text_version_of
 from afterwit.learning.lessons.effect import TraceSums
-from afterwit.learning.lessons.text_version import text_version_of
+from afterwit.learning.turns.counting import CountedTurn, TurnOutcome
 from afterwit.store import lessons as lesson_rows
 from afterwit.store.database import Transaction
 from afterwit.store.rows import Row

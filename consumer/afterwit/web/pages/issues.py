@@ -4,8 +4,8 @@ from typing import Literal
 
 from afterwit.contracts.issues import IssueQuery
 from afterwit.learning.issues.catalog import agents_and_releases, issue_counts, issue_detail, issue_page
-from afterwit.learning.issues.turn_lists import turns_by_agent, turns_exposed_to
 from afterwit.learning.lessons.catalog import lesson_detail
+from afterwit.learning.turns.catalog import turns_by_agent, turns_exposed_to
 from afterwit.web import charts
 from afterwit.web.issues_api import IssueDecision
 from afterwit.web.pages.lessons import harm_notices, lessons_left_out

@@ -5,9 +5,8 @@ from contextlib import suppress
 from typing import Literal
 
 from afterwit.contracts.lessons import Lesson
+from afterwit.learning.history import Refused
 from afterwit.learning.issues.catalog import NotFound, issue_detail
-from afterwit.learning.issues.history import Refused
-from afterwit.learning.issues.turn_lists import turns_by_agent
 from afterwit.learning.lessons import review
 from afterwit.learning.lessons.catalog import (
     Shelf,
@@ -18,6 +17,7 @@ from afterwit.learning.lessons.catalog import (
     shelf_of,
 )
 from afterwit.learning.lessons.recall import left_out, recall
+from afterwit.learning.turns.catalog import turns_by_agent
 from afterwit.text.plain import plain_line
 from afterwit.text.tokens import estimate_tokens
 from afterwit.web import charts

@@ -13,10 +13,10 @@ from urllib.parse import quote, unquote
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from afterwit.learning.history import Refused, Stale, name_of
 from afterwit.learning.issues.catalog import NotFound
-from afterwit.learning.issues.history import Refused, Stale, name_of
-from afterwit.learning.issues.turn_lists import turns_learned
-from afterwit.learning.lessons.metrics import ServeMetrics
+from afterwit.learning.metrics import ServeMetrics
+from afterwit.learning.turns.catalog import turns_learned
 from afterwit.settings.lessons import ServeSettings
 from afterwit.store.database import Store
 from afterwit.web.access import SESSION_SECONDS, Access, Denied

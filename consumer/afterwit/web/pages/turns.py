@@ -10,12 +10,12 @@ from pydantic import BaseModel, Field
 from afterwit.contracts.events import FEEDBACK
 from afterwit.contracts.lessons import Example
 from afterwit.contracts.reflection import Reflection
+from afterwit.learning.history import Refused
 from afterwit.learning.issues.catalog import NotFound, issue_detail, turn_detail, turns_worth_a_look
-from afterwit.learning.issues.examples import trace_link
-from afterwit.learning.issues.history import Refused
-from afterwit.learning.issues.stored_text import redactor
-from afterwit.learning.issues.turn_lists import latest_turns, turns_by_agent
 from afterwit.learning.learn import give_feedback
+from afterwit.learning.stored_text import redactor
+from afterwit.learning.turns.catalog import latest_turns, turns_by_agent
+from afterwit.learning.turns.examples import trace_link
 from afterwit.runtime.publishing import feedback_record
 from afterwit.turns.events import encode_event
 from afterwit.web.pages.visit import PAGE_SIZE, Listing, Redirect, Rendering, Visit, address

@@ -2,9 +2,9 @@ import pytest
 
 from afterwit.learning.issues.catalog import issue_detail
 from afterwit.learning.issues.decisions import ignore, resolve
-from afterwit.learning.issues.states import set_policy
+from afterwit.learning.issues.states import set_rules
 from afterwit.learning.learn import learn
-from afterwit.settings.lessons import Policy
+from afterwit.settings.lessons import LearningRules
 from tests.support.reflections import DAY, LESSON, failure, reflection, release
 
 HOUR = 3600
@@ -124,7 +124,7 @@ def test_a_turn_with_no_time_regresses_it_unless_it_was_learned_before(store):
 
 
 def test_a_resolved_issue_and_its_verdict_outlast_the_window(store):
-    set_policy(store, Policy(window_days=1))
+    set_rules(store, LearningRules(window_days=1))
     learn(store, release("1", 100, 30, at=0))
     resolve(store, LESSON, "ada", "2")
     learn(store, release("2", 100, 0, at=5 * DAY))

@@ -5,13 +5,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from afterwit.ingest.reflections import reflection_of
-from afterwit.learning.issues.examples import EXAMPLES_KEPT
-from afterwit.learning.issues.states import set_policy
+from afterwit.learning.issues.states import set_rules
 from afterwit.learning.learn import learn
 from afterwit.learning.lessons.catalog import lesson_detail, list_lessons
 from afterwit.learning.lessons.review import approve
+from afterwit.learning.turns.examples import EXAMPLES_KEPT
 from afterwit.mining.advice import FOR_FAILURES
-from afterwit.settings.lessons import Policy
+from afterwit.settings.lessons import LearningRules
 from afterwit.store.database import Store
 from afterwit.store.tables import metadata
 from tests.support.reflections import DAY, LESSON, START, critique, failure, recurring, reflection
@@ -218,7 +218,7 @@ def test_turns_leave_the_window_and_a_replay_does_not_bring_them_back_even_if_it
     learn(store, [*old, reflection("newer", failure(), at=20 * DAY)])
     learn(store, [reflection("clean", at=40 * DAY)])
     assert (only(store).seen, only(store).status) == (1, "candidate")
-    set_policy(store, Policy(window_days=90))
+    set_rules(store, LearningRules(window_days=90))
     learn(store, [])
     assert learn(store, old).turns == {"too_old": 3}
     assert only(store).seen == 1
@@ -241,7 +241,7 @@ def test_turns_with_no_time_are_kept_for_a_window_from_when_they_were_learned(st
 
 
 def test_the_store_stops_growing_once_the_window_is_full(store):
-    set_policy(store, Policy(window_days=2))
+    set_rules(store, LearningRules(window_days=2))
     sizes = []
     for day in range(12):
         tools = ["lookup", f"only-on-{day}"]

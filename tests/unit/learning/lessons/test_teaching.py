@@ -2,11 +2,11 @@
 
 import pytest
 
-from afterwit.learning.issues.states import set_policy
+from afterwit.learning.issues.states import set_rules
 from afterwit.learning.learn import learn
 from afterwit.learning.lessons.catalog import lesson_detail, list_lessons
 from afterwit.learning.lessons.review import approve
-from afterwit.settings.lessons import Policy
+from afterwit.settings.lessons import LearningRules
 from tests.support.mining import mine, reply
 from tests.support.reflections import late_feedback
 from tests.support.turns import call, request
@@ -48,7 +48,7 @@ def test_the_text_holds_still_while_more_turns_agree(store):
 
 
 def test_a_setting_leaves_examples_out(store):
-    set_policy(store, Policy(worked_examples=False))
+    set_rules(store, LearningRules(worked_examples=False))
     assert lesson_from(store, map(repaired, (11, 12, 13))).text == RULE
 
 

@@ -1,11 +1,11 @@
 import pytest
 
-from afterwit.learning.issues.history import Refused
+from afterwit.learning.history import Refused
 from afterwit.learning.learn import learn
 from afterwit.learning.lessons.catalog import lesson_detail
-from afterwit.learning.lessons.metrics import ServeMetrics
 from afterwit.learning.lessons.recall import recall
 from afterwit.learning.lessons.review import approve, restore, retire, undo
+from afterwit.learning.metrics import ServeMetrics
 from afterwit.settings.lessons import ServeSettings
 from tests.support.in_process import call
 from tests.support.reflections import (

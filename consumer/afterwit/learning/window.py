@@ -44,7 +44,7 @@ class Window:
 
     def slide(self) -> tuple[Slot, Slot]:
         """Moves up to the turns that were admitted, and returns the first slot of each kind that is kept."""
-        length = self._state.policy.window_days * DAY
+        length = self._state.rules.window_days * DAY
         first_hour = max(self._first_hour, int((self.newest - length) // HOUR))
         self._state["newest_turn"] = self.newest
         self._state["first_hour"] = first_hour

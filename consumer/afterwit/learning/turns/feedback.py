@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from afterwit.contracts.feedback import Feedback, FeedbackRecord
 from afterwit.contracts.reflection import Reflection
 from afterwit.critique.late_feedback import with_feedback
-from afterwit.learning.issues.counting import TurnCounter, trace_digest
-from afterwit.learning.issues.stored_text import json_of, outline_of
-from afterwit.learning.issues.window import HOUR
+from afterwit.learning.stored_text import json_of, outline_of
+from afterwit.learning.turns.counting import TurnCounter, trace_digest
+from afterwit.learning.window import HOUR
 from afterwit.mining.feedback import UNEXPLAINED
 from afterwit.store import rows, turns
 from afterwit.store.database import Store

@@ -6,13 +6,13 @@ from typing import Final
 
 from afterwit.contracts.lessons import Basis
 from afterwit.contracts.reflection import Failure
-from afterwit.learning.issues.examples import Sighting
-from afterwit.learning.issues.history import AFTERWIT
-from afterwit.learning.lessons.cases import case_of
+from afterwit.learning.history import AFTERWIT
 from afterwit.learning.lessons.catalog import basis_of
 from afterwit.learning.lessons.gate import is_fit
-from afterwit.learning.lessons.proposals import Proposal, improve, propose_for
-from afterwit.learning.lessons.teaching import Teaching, teaching_of
+from afterwit.learning.lessons.wording.cases import case_of
+from afterwit.learning.lessons.wording.proposals import Proposal, improve, propose_for
+from afterwit.learning.lessons.wording.teaching import Teaching, teaching_of
+from afterwit.learning.turns.examples import Sighting
 from afterwit.store import issues as issue_rows
 from afterwit.store import lessons as lesson_rows
 from afterwit.store.counts import latest_occurrences

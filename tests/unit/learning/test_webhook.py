@@ -4,10 +4,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import standardwebhooks
 
-from afterwit.learning.issues import webhook
 from afterwit.learning.issues.decisions import ignore, resolve
-from afterwit.learning.issues.webhook import Webhook
 from afterwit.learning.learn import learn
+from afterwit.learning.notices import webhook
+from afterwit.learning.notices.webhook import Webhook
 from afterwit.settings.issues import WebhookSettings
 from tests.support.receiver import Receiver
 from tests.support.reflections import (

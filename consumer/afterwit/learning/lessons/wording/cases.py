@@ -4,8 +4,8 @@ from typing import Final, NamedTuple
 
 from afterwit.contracts.lessons import WorkedExample
 from afterwit.contracts.repair import Edit
-from afterwit.learning.issues.planted import has_prose, is_phrase
 from afterwit.learning.issues.stored_repairs import StoredRepair
+from afterwit.learning.lessons.wording.planted import has_prose, is_phrase
 from afterwit.mining.calls.recovery import mentions
 from afterwit.mining.repairs.edits import is_name
 from afterwit.store.rows import Row

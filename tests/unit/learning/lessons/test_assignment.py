@@ -1,6 +1,6 @@
 import pytest
 
-from afterwit.learning.lessons.withholding import is_withheld
+from afterwit.learning.lessons.assignment import is_withheld
 
 TRACES = [f"turn-{number}" for number in range(10_000)]
 

@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from afterwit.contracts.issues import Digest, Notice, NoticeType
-from afterwit.learning.issues.examples import best_examples, example_of
 from afterwit.learning.issues.filing import Merges
-from afterwit.learning.issues.window import DAY
+from afterwit.learning.turns.examples import best_examples, example_of
+from afterwit.learning.window import DAY
 from afterwit.store import issues as issue_rows
 from afterwit.store import outbox
 from afterwit.store.database import Transaction

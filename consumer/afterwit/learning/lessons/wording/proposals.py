@@ -9,9 +9,9 @@ from afterwit.contracts.lessons import Author, Basis
 from afterwit.contracts.reflection import Failure, ProposedChange, Reflection, Scope, Signal
 from afterwit.critique import rules
 from afterwit.learning.issues.findings import Finding
-from afterwit.learning.issues.stored_text import LONGEST_QUOTE, redactor
 from afterwit.learning.lessons.gate import grounded, names
 from afterwit.learning.lessons.review import MAX_TEXT
+from afterwit.learning.stored_text import LONGEST_QUOTE, redactor
 from afterwit.mining.advice import CLEAN
 from afterwit.mining.signatures.blanking import BLANK
 from afterwit.text.plain import plain_line, storable

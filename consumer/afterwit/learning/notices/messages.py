@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 
 from afterwit.contracts.issues import Digest, Notice, NoticeType, WebhookMessage
-from afterwit.learning.issues.examples import trace_link
+from afterwit.learning.turns.examples import trace_link
 from afterwit.settings.issues import WebhookSettings
 from afterwit.store.rows import Row
 from afterwit.text.plain import plain_line

@@ -6,16 +6,16 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from afterwit.contracts.reflection import Failure, Reflection
+from afterwit.learning.history import AFTERWIT
 from afterwit.learning.issues.escalation import Step
-from afterwit.learning.issues.examples import ExampleKeeper, Sighting
 from afterwit.learning.issues.filing import LONGEST_NAME, IssueIndex, Merges
 from afterwit.learning.issues.findings import Finding, findings_of
-from afterwit.learning.issues.history import AFTERWIT
 from afterwit.learning.issues.states import refresh
 from afterwit.learning.issues.stored_repairs import stored_repair
-from afterwit.learning.issues.stored_text import outline_of, quote
 from afterwit.learning.issues.tallies import TallyChanges
-from afterwit.learning.issues.window import Window
+from afterwit.learning.stored_text import outline_of, quote
+from afterwit.learning.turns.examples import ExampleKeeper, Sighting
+from afterwit.learning.window import Window
 from afterwit.mining import has_failed
 from afterwit.mining.repairs.hints import telling_part
 from afterwit.store import counts, rows, turns

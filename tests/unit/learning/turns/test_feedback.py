@@ -3,11 +3,11 @@ from itertools import permutations
 import pytest
 
 from afterwit.learning.issues.catalog import all_issues, turn_detail, turns_worth_a_look
-from afterwit.learning.issues.feedback import awaiting_critique, count_unjoined, reported_turns
 from afterwit.learning.learn import give_feedback, learn, settle_critique
 from afterwit.learning.lessons.effect import TraceSums
 from afterwit.learning.lessons.review import approve, retire
 from afterwit.learning.lessons.trials import evidence_of
+from afterwit.learning.turns.feedback import awaiting_critique, count_unjoined, reported_turns
 from afterwit.mining.feedback import UNEXPLAINED
 from afterwit.store import lessons as lesson_rows
 from tests.support.reflections import LESSON, activate, critique, failure, late_feedback, reflection

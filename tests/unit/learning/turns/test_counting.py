@@ -1,7 +1,6 @@
 import pytest
 
 from afterwit.contracts.issues import IssueQuery
-from afterwit.learning.issues import examples
 from afterwit.learning.issues.catalog import (
     NotFound,
     all_issues,
@@ -14,6 +13,7 @@ from afterwit.learning.issues.decisions import ignore
 from afterwit.learning.learn import learn
 from afterwit.learning.lessons.catalog import lesson_detail, list_lessons
 from afterwit.learning.lessons.review import reject
+from afterwit.learning.turns import examples
 from afterwit.store.counts import all_occurrences, latest_occurrences
 from tests.support.reflections import DAY, LESSON, activate, critique, failure, recurring, reflection, release
 

@@ -8,10 +8,10 @@ from typing import NamedTuple
 from afterwit.contracts.lessons import Basis, WorkedExample
 from afterwit.contracts.reflection import Category
 from afterwit.critique.rules import named
-from afterwit.learning.issues.planted import addresses_a_model, rules_conduct
-from afterwit.learning.lessons.agreement import agreement_of, best_example
-from afterwit.learning.lessons.cases import Case
 from afterwit.learning.lessons.review import MAX_TEXT
+from afterwit.learning.lessons.wording.agreement import agreement_of, best_example
+from afterwit.learning.lessons.wording.cases import Case
+from afterwit.learning.lessons.wording.planted import addresses_a_model, rules_conduct
 from afterwit.mining.advice import FOR_LESSONS
 from afterwit.mining.repairs.edits import is_name
 from afterwit.mining.repairs.hints import REFUSALS, hint_in

@@ -8,8 +8,8 @@ from urllib.parse import quote as url_quoted
 from afterwit.contracts.issues import IssueExample
 from afterwit.contracts.reflection import Reflection
 from afterwit.learning.issues.findings import Finding
-from afterwit.learning.issues.stored_text import json_of, quote
-from afterwit.learning.issues.window import moment_of
+from afterwit.learning.stored_text import json_of, quote
+from afterwit.learning.window import moment_of
 from afterwit.store import issues as issue_rows
 from afterwit.store import turns
 from afterwit.store.database import Transaction

@@ -6,7 +6,7 @@ from typing import Final, NamedTuple
 
 from afterwit.contracts.lessons import WorkedExample
 from afterwit.contracts.repair import Edit
-from afterwit.learning.lessons.cases import Case
+from afterwit.learning.lessons.wording.cases import Case
 from afterwit.mining.repairs.wording import is_rule
 
 # One turn's repair names the real change only about half the time.

@@ -13,8 +13,8 @@ from contextlib import contextmanager
 import aiohttp
 
 from afterwit.errors import Stop
-from afterwit.learning.issues.messages import fold_into_digest, message_of
-from afterwit.learning.issues.notices import outbox_row
+from afterwit.learning.notices.messages import fold_into_digest, message_of
+from afterwit.learning.notices.outbox import outbox_row
 from afterwit.settings.issues import WebhookSettings
 from afterwit.store import outbox
 from afterwit.store.database import Store

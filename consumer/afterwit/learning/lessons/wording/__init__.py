@@ -1,0 +1,1 @@
+"""What a lesson says, from the turns with its failure."""

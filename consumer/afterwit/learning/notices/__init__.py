@@ -1,0 +1,1 @@
+"""Tells people of issues and lessons, through an outbox and a webhook."""
