@@ -129,7 +129,7 @@ def test_events_buffered_in_an_outage_arrive_when_the_broker_is_back(own_node, c
     arrived = {(event["trace_id"], event["step"]) for event in own_node.read(topic)}
     assert arrived == {(trace_id, step) for trace_id in traces for step in (1, 2, 3, 4)}
     gc.collect()
-    assert "Task was destroyed" not in caplog.text
+    assert {record.name for record in caplog.records} <= {"afterwit.agent.outbox"}
 
 
 def succeed(*words):

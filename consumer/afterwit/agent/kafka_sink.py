@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AsyncExitStack
 from typing import Any, Final, TypeVar
 
-from afterwit.agent.outbox import KeyedEvent
+from afterwit.agent.outbox import THREAD_NAME, KeyedEvent
 from afterwit.errors import Retry, Stop
 from afterwit.kafka import Cluster, Writer
 from afterwit.kafka.cluster import DEFAULT_MESSAGE_LIMIT
@@ -23,6 +23,10 @@ log = logging.getLogger(__name__)
 class KafkaSink:
     def __init__(self, settings: KafkaSettings, topic: str) -> None:
         Cluster(settings)  # Bad TLS or SASL settings should fail now, and not in the background.
+        # A filter does not reach a logger's children, so each needs its own.
+        for name in list(logging.root.manager.loggerDict):
+            if name.partition(".")[0] == "aiokafka":
+                logging.getLogger(name).addFilter(_is_worth_logging)
         self._settings = settings
         self._topic = topic
         self._limit = DEFAULT_MESSAGE_LIMIT
@@ -35,6 +39,7 @@ class KafkaSink:
         if self._loop is None:
             self._loop = asyncio.new_event_loop()
             self._loop.set_default_executor(_InlineExecutor())
+            self._loop.set_exception_handler(lambda _, context: log.debug("%s", context["message"]))
         return self._loop.run_until_complete(self._send(records))
 
     def close(self) -> None:
@@ -79,6 +84,11 @@ class KafkaSink:
             for task in leftovers:
                 task.cancel()
             await asyncio.wait(leftovers, timeout=1)
+
+
+def _is_worth_logging(record: logging.LogRecord) -> bool:
+    """aiokafka logs each retry, where the outbox reports an outage once. The agent's own clients still do."""
+    return record.threadName != THREAD_NAME
 
 
 class _InlineExecutor(ThreadPoolExecutor):

@@ -14,6 +14,8 @@ from afterwit.errors import Retry
 
 KeyedEvent = tuple[str, bytes]
 
+THREAD_NAME: Final = "afterwit-tracer"
+
 _BATCH: Final = 2000
 _BATCH_BYTES: Final = 2_000_000
 _LINGER: Final = 0.02
@@ -40,7 +42,7 @@ class Outbox:
         self._max_events = max_events
         self._max_bytes = max_bytes
         self._exit_timeout = exit_timeout
-        self._closed = False
+        self._closed = self._is_stalled = False
         self._reset()
         _open_outboxes.add(self)
         self._start()  # Now, since Python starts no thread once it is exiting.
@@ -81,6 +83,17 @@ class Outbox:
             settled = self._changed.wait_for(lambda: self._accepted - len(self._records) >= goal, timeout)
             return settled and self._refused == refused
 
+    def flush_in_a_worker(self) -> None:
+        """A daemon of multiprocessing, such as a pool's worker, may be killed as soon as its task returns.
+
+        After one wait in vain it waits no more until the sink has taken something.
+        """
+        process = sys.modules.get("multiprocessing.process")
+        if process and process.current_process().daemon and not self._is_stalled:
+            self._is_stalled = not self.flush(self._exit_timeout) and bool(self._records)
+            if self._is_stalled:
+                log.warning("%d trace events wait, and are lost if this worker is ended", self.pending)
+
     def close(self, timeout: float | None = None) -> bool:
         timeout = min(self._exit_timeout if timeout is None else timeout, threading.TIMEOUT_MAX)
         deadline = time.monotonic() + timeout
@@ -105,6 +118,7 @@ class Outbox:
 
     def _reset(self) -> None:
         self.dropped = 0
+        self._is_stalled = False
         self._records: deque[KeyedEvent] = deque()
         self._bytes = self._accepted = self._refused = 0
         self._lock = threading.RLock()
@@ -113,7 +127,7 @@ class Outbox:
         self._thread: threading.Thread | None = None
 
     def _start(self) -> None:
-        self._thread = threading.Thread(target=self._deliver, name="afterwit-tracer", daemon=True)
+        self._thread = threading.Thread(target=self._deliver, name=THREAD_NAME, daemon=True)
         self._thread.start()
 
     def _before_first_record(self) -> None:
@@ -164,6 +178,7 @@ class Outbox:
                 self._bytes -= len(self._records.popleft()[1])
             self.dropped += min(refused, count)
             self._refused += min(refused, count)
+            self._is_stalled = False
             self._changed.notify_all()
 
 

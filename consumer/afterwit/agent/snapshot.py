@@ -8,7 +8,7 @@ import json
 import math
 import zlib
 from collections import deque
-from collections.abc import Mapping, Set
+from collections.abc import Mapping, Sequence, Set
 from contextlib import suppress
 from datetime import date, time
 from decimal import Decimal
@@ -30,6 +30,7 @@ _RESERVE: Final = 8_000
 _SHORT_TEXT: Final = 300
 _VALUE_COST: Final = 16
 _MAX_DEPTH: Final = 32
+_CUT: Final = {"cut": True}
 _PLAIN: Final = frozenset({dict, list, tuple, str, int, float, bool, type(None)})
 
 
@@ -42,6 +43,26 @@ def whole_snapshot(value: object, room: int) -> Any:
     copier = _Copier(room)
     copied = copier.copy(value, 0)
     return None if copier.cut else copied
+
+
+def newest_messages(messages: object) -> list[Any]:
+    """The end of a conversation. It opens with a mark if anything was left out or shortened."""
+    kept: list[Any] = []
+    if isinstance(messages, str | bytes) or not isinstance(messages, Sequence):
+        return [_CUT]
+    room, cut = _ROOM, False
+    try:
+        for message in reversed(messages):
+            copier = _Copier(_ROOM // 2)
+            copied = copier.copy(message, 1)
+            if (room := room - copier.used) < 0:
+                break
+            kept.append(copied)
+            cut |= copier.cut
+        cut |= len(kept) < len(messages)
+    except Exception:  # Its own methods raised, or another thread changed it.
+        cut = True
+    return [_CUT] * cut + kept[::-1]
 
 
 def snapshot_json(value: object) -> bytes:
@@ -90,13 +111,17 @@ def _is_small_and_plain(value: object) -> bool:
 
 
 class _Copier:
-    __slots__ = ("_longest", "_open", "_room", "cut")
+    __slots__ = ("_given", "_longest", "_open", "_room", "cut")
 
     def __init__(self, room: int) -> None:
         self.cut = False
-        self._room = room
+        self._room = self._given = room
         self._longest = room // 2
         self._open: set[int] = set()
+
+    @property
+    def used(self) -> int:
+        return self._given - self._room
 
     def copy(self, value: Any, depth: int) -> Any:
         self._room -= _VALUE_COST

@@ -22,7 +22,8 @@ class Tracer:
     """Sends events to Kafka (`brokers`) or to a `file`, from a thread of its own. Make one a process.
 
     Tracing never waits and never raises into the agent. What does not fit the buffer is dropped and
-    counted. At exit, the buffer gets `exit_timeout` seconds to drain.
+    counted. At exit, the buffer gets `exit_timeout` seconds to drain. A worker of `multiprocessing.Pool` is
+    killed and never exits, so there it drains at the end of each turn.
 
     Values are recorded as they are at that moment. Cycles and unreadable objects become markers, and
     iterators are never consumed.
@@ -79,10 +80,14 @@ class Tracer:
         agent_version: str | None = None,
         instructions: str | None = None,
         tools: Sequence[object] | None = None,
+        user_id: str | int | None = None,
+        history: Sequence[object] | None = None,
     ) -> TracedTurn:
         """A context manager for one turn. It ends the turn also on an exception or a cancellation.
 
         `instructions` (the system prompt) and `tools` (their descriptions) let a critique find more causes.
+        `history` is the conversation before this request, of which the newest messages are kept. `[]` means
+        that this is its first turn.
         """
         fresh = uuid.uuid4().hex
         envelope = {
@@ -90,13 +95,14 @@ class Tracer:
             # A trace that the caller names may hold other turns, even at the same time.
             "turn_id": turn_id or (trace_id and fresh),
             "session_id": session_id,
+            "user_id": None if user_id is None else str(user_id),
             "agent": agent or self.agent or DEFAULT_AGENT,
             "kind": kind,
         }
         names = {name: _as_id(value) for name, value in envelope.items() if value}
         version = agent_version or self.agent_version
         setup = {"agent_version": version and _as_id(version), "instructions": instructions, "tools": tools}
-        return TracedTurn(self._outbox, request, names, stated(setup))
+        return TracedTurn(self._outbox, request, names, stated(setup), history)
 
     def feedback(
         self,

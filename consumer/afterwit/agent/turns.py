@@ -13,7 +13,7 @@ from contextvars import ContextVar, copy_context
 from typing import Any, Final, ParamSpec, Self, TypeVar
 
 from afterwit.agent.outbox import Outbox
-from afterwit.agent.snapshot import as_text, describe_error, snapshot, snapshot_json, to_json
+from afterwit.agent.snapshot import as_text, describe_error, newest_messages, snapshot, snapshot_json, to_json
 from afterwit.contracts import events
 
 P = ParamSpec("P")
@@ -38,6 +38,7 @@ class TracedTurn:
         request: object,
         envelope: dict[str, str],
         setup: Mapping[str, object] | None = None,
+        history: object = None,
     ) -> None:
         self.trace_id = envelope["trace_id"]
         self.turn_id = envelope.get("turn_id")
@@ -46,6 +47,7 @@ class TracedTurn:
         self._outbox = outbox
         self._envelope = envelope
         self._setup = setup or {}
+        self._history = history
         self._ending: dict[str, Any] = {}
         self._lock = threading.RLock()
         self._pid = os.getpid()
@@ -105,12 +107,18 @@ class TracedTurn:
 
     def emit(self, operation: str, /, **fields: object) -> None:
         """Adds any event, such as `check_failed`. After the turn's end it is counted as dropped."""
+        self._emit(operation, fields)
+
+    def _emit(self, operation: str, fields: dict[str, object], history: object = None) -> None:
         if self._pid != os.getpid():
             return  # A forked child shares no steps with its parent, which ends the turn.
         fields.pop("trace_id", None)
         try:
             # Outside the lock, since it may run the agent's own code.
             body = snapshot_json({"operation": operation, **fields})
+            if history is not None:
+                # With room of its own, so that it neither crowds out the request nor loses its end to it.
+                body = b'%b,"history":%b}' % (body[:-1], to_json(newest_messages(history)))
             with self._lock:
                 if not (self._open and self._send(operation, body, fields)):
                     self._outbox.count_drop()
@@ -137,7 +145,9 @@ class TracedTurn:
         self._outer = _turn.get()
         _turn.set(self)
         self._open = True
-        self.emit(events.REQUEST, text=_text(self.request), **self._setup)
+        added = list(stated({"user_id": self._envelope.get("user_id"), "history": self._history}))
+        fields = stated({"not_in_id": added or None}) | {"text": _text(self.request), **self._setup}
+        self._emit(events.REQUEST, fields, self._history)
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
@@ -145,6 +155,7 @@ class TracedTurn:
             self.fail(describe_error(error))
         if self._open:
             self.emit(events.REPLY, **self._ending)
+        self._outbox.flush_in_a_worker()
         # A generator may be closed from another task, whose own turn must stay.
         if _turn.get() is self:
             _turn.set(self._outer)
@@ -199,6 +210,7 @@ def send_feedback(outbox: Outbox, trace_id: str, fields: Mapping[str, object]) -
     event = snapshot_json({"operation": events.FEEDBACK, "timestamp": time.time(), **fields})
     if not outbox.put(trace_id, [event]):
         outbox.count_drop()
+    outbox.flush_in_a_worker()
 
 
 def records_so_far(turn: TracedTurn) -> list[bytes]:

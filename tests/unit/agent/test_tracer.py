@@ -13,7 +13,9 @@ from hypothesis import strategies as st
 from pydantic import BaseModel, SecretStr
 
 from afterwit.agent import Tracer, current_turn
+from afterwit.ingest.history import history_of
 from afterwit.turns.events import read_envelope
+from afterwit.turns.turn import Turn
 
 
 def test_a_turn_is_numbered_events_from_request_to_reply(tracer, traced):
@@ -275,3 +277,57 @@ def test_an_endless_timeout_is_allowed(tracer):
     with tracer.turn():
         pass
     assert tracer.close(float("inf"))
+
+
+def test_the_user_and_the_history_are_no_part_of_the_id(tracer, traced):
+    history = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}]
+    with tracer.turn("Refunds?", user_id=0, history=history):
+        pass
+    request, reply = traced()
+    assert (request["history"], request["user_id"], reply["user_id"]) == (history, "0", "0")
+    bare = {name: value for name, value in request.items() if name not in ("user_id", "history", "not_in_id")}
+    assert Turn.from_documents([request]).reflection_id == Turn.from_documents([bare]).reflection_id
+
+
+@pytest.mark.parametrize(
+    ("history", "newest", "cut"),
+    [
+        ([], None, False),
+        ([{"role": "user", "content": f"message {n}"} for n in range(50_000)], "message 49999", True),
+        ([{"role": "user", "content": "word " * 100_000 + "end"}], "end", True),
+        (({"role": "user", "content": "never read"} for _ in range(1)), None, True),
+    ],
+    ids=["first turn", "long", "large message", "iterator"],
+)
+def test_a_history_keeps_its_newest_messages_and_marks_a_cut(tracer, traced, history, newest, cut):
+    with tracer.turn("Refunds?", history=history, instructions="Be kind. " * 10_000):
+        pass
+    request, _ = traced()
+    kept = history_of(Turn.from_documents([request]))
+    assert (request["text"], kept.cut) == ("Refunds?", cut)
+    assert newest in kept.events[-1].text if newest else not kept.events
+    assert len(json.dumps(request)) < 150_000
+
+
+POOL = """
+import multiprocessing, sys
+from afterwit.agent import Tracer
+
+tracer = Tracer(file=sys.argv[1])
+
+def work(number):
+    with tracer.turn("task") as turn:
+        tracer.tool(abs)(number)
+    turn.feedback(True)
+
+if __name__ == "__main__":
+    with multiprocessing.get_context(sys.argv[2]).Pool(2) as pool:
+        pool.map(work, range(40))
+"""
+
+
+@pytest.mark.parametrize("start", ["fork", "spawn"])
+def test_a_pool_that_ends_its_workers_loses_no_event(trace_file, tmp_path, start):
+    (script := tmp_path / "pool.py").write_text(POOL)
+    subprocess.run([sys.executable, script, trace_file, start], check=True, timeout=60)
+    assert len(trace_file.read_text().splitlines()) == 40 * 5
