@@ -201,12 +201,11 @@ tests:
       - {eval_time: 35m, alertname: AfterwitBudgetSpent}
       - {eval_time: 45m, alertname: AfterwitBudgetSpent, exp_alerts: *budget-spent}
 
-  - name: a new and a surging kind of failure each fire, and then pass
+  - name: a new and a returned kind of failure each fire, and then pass
     interval: 1m
     input_series:
       - {series: 'afterwit_signature_alerts_total{change="new"}', values: 40+0x9 41+0x30}
-      - {series: 'afterwit_signature_alerts_total{change="surging"}', values: 0+0x9 1+0x30}
-      - {series: 'afterwit_signature_alerts_total{change="returned"}', values: 3+0x40}
+      - {series: 'afterwit_signature_alerts_total{change="returned"}', values: 0+0x9 1+0x30}
     alert_rule_test:
       - {eval_time: 9m, alertname: AfterwitFailureChanged}
       - eval_time: 12m
@@ -216,9 +215,9 @@ tests:
             exp_annotations:
               summary: "A kind of failure changed in the fleet: new."
               runbook: docs/alerts.md#afterwitfailurechanged
-          - exp_labels: {severity: info, change: surging}
+          - exp_labels: {severity: info, change: returned}
             exp_annotations:
-              summary: "A kind of failure changed in the fleet: surging."
+              summary: "A kind of failure changed in the fleet: returned."
               runbook: docs/alerts.md#afterwitfailurechanged
       - {eval_time: 30m, alertname: AfterwitFailureChanged}
 

@@ -20,8 +20,8 @@ CLEAN = ("none", "clean")
 
 @pytest.fixture
 def settled(bench):
-    """Judges with no dense start."""
-    return lambda **settings: bench(dense_turns=0, **settings)
+    """Judges that draw no audits."""
+    return lambda **settings: bench(**{"dense_turns": 0, "hourly_allowance": 0} | settings)
 
 
 def asked(reflections):
@@ -84,9 +84,9 @@ async def test_a_reused_critique_holds_nothing_of_the_other_turn(model, settled)
     assert not any(word in stored for word in (b"Priya", b"77812", b"kayak"))
 
 
-async def test_turns_that_arrive_during_the_first_critique_wait_for_it_even_from_a_new_agent(model, bench):
+async def test_turns_that_arrive_during_the_first_critique_wait_for_it(model, settled):
     model.default = Reply(delay=0.1)
-    reflections = await bench().together(turn(TIMEOUT) for _ in range(100))
+    reflections = await settled().together(turn(TIMEOUT) for _ in range(100))
     assert (verdicts(reflections), len(model.requests)) == ([BY_MODEL] + [REUSED] * 99, 1)
 
 
@@ -115,7 +115,7 @@ async def test_a_signature_that_the_model_never_answers_is_tried_ever_less(model
 async def test_a_waiting_turn_takes_over_from_a_cancelled_one(model, settled, in_flight):
     judge = settled(concurrency=1)
     turns = [turn(TIMEOUT) for _ in range(4)]
-    leader, waiter, *others = (asyncio.create_task(judge.judge.judge(each)) for each in turns)
+    leader, waiter, *others = map(judge.judge.judge, turns)
     if in_flight:
         model.script(HANG)
         while not model.requests:
@@ -133,7 +133,7 @@ async def test_a_fault_in_the_judge_costs_one_critique_and_logs_none_of_its_text
     def broken(*_):
         raise ValueError("text of the turn")
 
-    monkeypatch.setattr("afterwit.critique.critic.generalise", broken)
+    monkeypatch.setattr("afterwit.critique.critic.read_critique", broken)
     reflections = await settled().together(turn(TIMEOUT) for _ in range(3))
     assert set(verdicts(reflections)) == {("rules", "model_error")}
     assert "ValueError" in caplog.text
@@ -146,28 +146,21 @@ async def test_a_second_look_that_fails_falls_back_on_the_stored_critique(model,
     assert (verdicts(reflections), len(model.requests)) == ([BY_MODEL, REUSED], 2)
 
 
-async def test_a_new_agent_is_examined_densely_and_then_lightly(bench):
-    judge = bench(hourly_allowance=0)
-    reflections = await judge.in_order(turn(*[TIMEOUT] * (number % 2)) for number in range(36))
-    assert asked(reflections) == list(range(1, 21))
-    assert (await judge.one(agent="newcomer")).source == "model"
-
-
 async def test_unique_agent_names_cannot_make_every_turn_a_call(model, bench):
     judge = bench(dense_turns=2, hourly_allowance=0)
     await judge.together(turn(agent=f"agent-{number}") for number in range(300))
     assert len(model.requests) == 20
 
 
-def urgent():
-    return replace(turn(), priority=0.9)
+def urgent(number=10):
+    return replace(turn(trace_id=f"urgent-{number}"), priority=0.9)
 
 
-async def test_high_priority_and_sampled_clean_turns_keep_to_the_hourly_allowance(settled):
-    judge = settled(hourly_allowance=6)
-    assert len(asked(await judge.together(turn(trace_id=f"clean-{number}") for number in range(1000)))) == 2
-    reflections = await judge.together(urgent() for _ in range(10))
+async def test_suspect_turns_keep_to_the_hourly_allowance_and_are_no_audits(settled):
+    judge = settled(hourly_allowance=4)
+    reflections = await judge.together(urgent(number) for number in range(10))
     assert verdicts(reflections) == [BY_MODEL] * 4 + [CLEAN] * 6
+    assert {each.audit for each in reflections} == {None}
     judge.now += 3600
     assert verdicts(await judge.together([urgent()])) == [BY_MODEL]
 
@@ -185,18 +178,25 @@ async def test_a_burst_of_samples_leaves_the_last_of_a_ceiling_to_new_signatures
     assert verdicts(reflections) == [BY_MODEL] * 4 + [CLEAN] * 11 + [BY_MODEL]
 
 
-async def test_a_surge_and_a_return_each_get_one_fresh_look(settled):
+async def test_a_return_gets_one_fresh_look(settled):
     judge = settled()
     await judge.in_order(turn(TIMEOUT, time=NOON + 600 * number) for number in range(30))
-    surge = await judge.in_order(turn(TIMEOUT, time=NOON + 20_000 + number) for number in range(100))
     back = await judge.in_order(turn(TIMEOUT, time=NOON + 7 * 86400 + number) for number in range(5))
-    assert (asked(surge), asked(back)) == ([20], [1])
-    for change in ("new", "surging", "returned"):
+    assert asked(back) == [1]
+    for change in ("new", "returned"):
         assert judge.metric("signature_alerts_total", change=change) == 1
 
 
-async def test_a_restart_pays_for_nothing_again(model, bench):
-    before, after = bench(), bench(hourly_allowance=0)
+async def test_what_is_said_of_a_turn_that_passed_is_not_reused_and_not_asked_again(model, settled):
+    model.default = critique(verdict="passed", what="Keep doing what worked.")
+    first, *later = await settled().in_order(turn(TIMEOUT) for _ in range(10))
+    assert (first.verdict, len(model.requests)) == ("passed", 1)
+    assert set(verdicts(later)) == {("rules", "sampled_out")}
+    assert later[0].proposed_change == propose(later[0]).proposed_change
+
+
+async def test_a_restart_pays_for_nothing_again(model, settled):
+    before, after = settled(), settled()
     await before.in_order(turn(TIMEOUT) for _ in range(30))
     before.tell(after)
     assert verdicts(await after.in_order([turn(TIMEOUT), turn()])) == [REUSED, CLEAN]
@@ -268,7 +268,7 @@ async def test_a_dry_run_counts_the_calls_of_a_real_one_and_makes_none(model, be
 
 
 async def test_the_bill_follows_the_kinds_of_failure():
-    few, many = [await cost.measure(cost.fleet(turns, agents=1)) for turns in (500, 5000)]
-    assert many.signatures == many.critiqued_signatures == 40
-    assert many.calls <= min(200, 2.5 * few.calls)
-    assert many.covered == many.failing
+    bill = await cost.measure(cost.fleet(5000, agents=1))
+    assert bill.signatures == bill.critiqued_signatures == 40
+    assert bill.calls <= 330
+    assert bill.covered == bill.failing

@@ -23,7 +23,9 @@ async def test_a_failed_verdict_recurs_by_its_mode_and_tool_whatever_its_wording
     model.script(
         broke_rule(), broke_rule(what="Read the policy.", tool="`Refund`", verdict="Failed"), *others
     )
-    reflections = await bench(dense_turns=0).in_order(turn(then=REFUND + DOWN) for _ in range(4))
+    reflections = await bench(dense_turns=0, hourly_allowance=0).in_order(
+        turn(then=REFUND + DOWN) for _ in range(4)
+    )
     first, second, *_ = reflections
     assert verdicts(reflections) == [("model", None)] * 4
     assert first.signature == second.signature
@@ -53,7 +55,9 @@ async def test_no_other_verdict_makes_a_signature(model, bench, reply, events, v
 
 async def test_a_critique_of_a_broken_rule_is_not_reused_for_an_error_that_came_with_it(model, bench):
     model.script(broke_rule(), Reply())
-    reflections = await bench(dense_turns=0).in_order(turn(TIMEOUT, then=RETRIED + REFUND) for _ in range(3))
+    reflections = await bench(dense_turns=0, hourly_allowance=0).in_order(
+        turn(TIMEOUT, then=RETRIED + REFUND) for _ in range(3)
+    )
     assert [each.failure_mode for each in reflections] == ["broke_rule", None, None]
     assert reflections[2].reused_from == reflections[1].reflection_id
 
@@ -62,7 +66,7 @@ async def test_a_failed_call_that_is_the_cause_keeps_its_signature_and_is_reused
     model, bench
 ):
     model.default = broke_rule()
-    first, later = await bench(dense_turns=0).in_order([turn(TIMEOUT), turn(TIMEOUT)])
+    first, later = await bench(dense_turns=0, hourly_allowance=0).in_order([turn(TIMEOUT), turn(TIMEOUT)])
     assert (first.signature, first.verdict) == (first.failure_path[0].signature, "failed")
     assert (later.source, later.verdict, later.failure_mode) == ("reused", None, None)
 
@@ -80,7 +84,7 @@ async def test_past_a_ceiling_a_reported_failure_is_still_not_clean(bench):
 
 async def test_no_call_goes_to_a_turn_that_passed_unless_a_failure_stood(bench):
     turns = [turn(then=UP), turn(TIMEOUT, then=RETRIED + UP), turn(TIMEOUT, then=UP)]
-    assert verdicts(await bench().in_order(turns)) == [
+    assert verdicts(await bench(dense_turns=0, hourly_allowance=0).in_order(turns)) == [
         ("none", "clean"),
         ("rules", "sampled_out"),
         ("model", None),

@@ -125,7 +125,7 @@ def running(directory):
     with ExitStack() as stack:
         model = stack.enter_context(ScriptedModel())
         commands = {
-            "run": [*group, *model.flags, "--dense-turns", 2, "--hourly-allowance", 0, "--span-grace", 0.1],
+            "run": [*group, *model.flags, "--dense-turns", 0, "--hourly-allowance", 0, "--span-grace", 0.1],
             "bridge": [*group, "--topic", "bridged"],
             "learn": [*kafka, "--output", LEARNED, "--db", restore_lessons(directory / "learn.db")],
             "serve": ["--db", restore_lessons(directory / "serve.db"), "--withhold", 0.5],

@@ -47,10 +47,6 @@ def test_the_stored_critique_is_reused_for_its_signature(services, published):
     assert not any("order 1003" in prompt for prompt in services.model.prompts)
 
 
-def test_the_agents_dense_start_is_not_begun_again(published):
-    assert {each["source"] for each in published if not each["failures"]} == {"none"}
-
-
 def test_what_run_publishes_fits_the_released_schema(published):
     validator = Draft202012Validator(stored("reflection.schema.json"))
     assert "model" in {each["source"] for each in published}

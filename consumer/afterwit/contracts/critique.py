@@ -16,18 +16,20 @@ class Critique(BaseModel):
     evidence: list[int] = Field(default_factory=list, description="The steps that show it.")
     verdict: TurnVerdict | None = None
     failure_mode: FailureMode | None = None
+    cause: str | None = Field(None, description="The model's title for what went wrong.")
     tool: str | None = Field(None, description="The tool that `failure_mode` is about.")
 
 
 def reply_schema() -> dict[str, Any]:
     """What a model is asked to return. It keeps to the keywords that every provider's strict mode accepts."""
     text = {"type": "string"}
-    return _closed_object(
+    return closed_object(
         rationale=text,
         verdict={"type": "string", "enum": list(get_args(TurnVerdict))},
         failure_mode={"type": "string", "enum": ["none", *get_args(FailureMode)]},
+        cause=text,
         tool=text,
-        proposed_change=_closed_object(
+        proposed_change=closed_object(
             what=text,
             why=text,
             how=text,
@@ -39,7 +41,7 @@ def reply_schema() -> dict[str, Any]:
     )
 
 
-def _closed_object(**properties: dict[str, Any]) -> dict[str, Any]:
+def closed_object(**properties: dict[str, Any]) -> dict[str, Any]:
     return {
         "type": "object",
         "properties": {name: dict(schema) for name, schema in properties.items()},

@@ -19,10 +19,27 @@ class _State(BaseModel):
 
 
 class AgentState(_State):
-    """How far the agent named by `id` is into its dense start."""
+    """Written by 0.2 and earlier: how many of the first turns of the agent `id` were critiqued."""
 
     kind: Literal["agent"] = "agent"
     turns: _Count
+
+
+class AuditState(_State):
+    """One process's audits of one release. `id` is the process, a slash, the agent and its release."""
+
+    kind: Literal["audit"] = "audit"
+    audits: _Count
+
+
+class CauseState(_State):
+    """A cause that the model has named for an agent."""
+
+    kind: Literal["cause"] = "cause"
+    agent: str = Field(max_length=1024)
+    title: str = Field(max_length=200)
+    seen: _Count
+    named_at: float
 
 
 class SignatureState(_State):
@@ -58,7 +75,7 @@ class SpendState(_State):
     daily: _Totals
 
 
-State = AgentState | SignatureState | CritiqueState | SpendState
+State = AgentState | AuditState | CauseState | SignatureState | CritiqueState | SpendState
 STATE: TypeAdapter[State] = TypeAdapter(Annotated[State, Field(discriminator="kind")])
 
 

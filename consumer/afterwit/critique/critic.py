@@ -3,17 +3,17 @@
 import asyncio
 import logging
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from typing import NamedTuple
 
 from afterwit.contracts.critique import Critique
 from afterwit.contracts.reflection import Reason, Usage
-from afterwit.critique.ceilings import Ceilings
+from afterwit.critique.causes import KnownCauses, cause_of
 from afterwit.critique.metrics import CritiqueMetrics
-from afterwit.critique.prompt import Prompt
+from afterwit.critique.prompt import Messages, Prompt, prompt_tokens
 from afterwit.critique.replies import InvalidReply, UnsafeReply, read_critique
-from afterwit.critique.reuse import generalise
-from afterwit.critique.route import Messages, OverBudget, Route, Suspended, prompt_tokens
+from afterwit.critique.route import OverBudget, Route, Suspended
+from afterwit.critique.selection.ceilings import Ceilings
 from afterwit.critique.throttled_log import ThrottledLog
 from afterwit.errors import Stop
 from afterwit.llm.errors import ModelError
@@ -39,8 +39,8 @@ class Answer(NamedTuple):
     """The model's critique, or the reason why there is none."""
 
     critique: Critique | None = None
-    general: Critique | None = None
-    """What other turns may reuse of the critique."""
+    shown: str = ""
+    """The turn as the prompt gave it."""
     reason: Reason | None = None
     would_recur: bool = False
     """Whether the model was reached, and the same turn would likely fail again."""
@@ -56,16 +56,16 @@ class ModelCritic:
         redactor: Redactor,
         metrics: CritiqueMetrics,
         ceilings: Ceilings,
+        causes: KnownCauses,
         clock: Callable[[], float],
         needs_key: bool,
     ) -> None:
-        self._settings = settings
         self._redactor = redactor
         self._metrics = metrics
         self._ceilings = ceilings
+        self._causes = causes
         self._clock = clock
-        self._instructions = _instructions(settings)
-        self._prompt = Prompt(settings, redactor, self._instructions)
+        self._prompt = Prompt(settings, redactor, _instructions(settings))
         self._slots = asyncio.Semaphore(settings.concurrency)
         # Other turns take one of these first, so a turn reported as failed never queues behind them.
         self._ordinary_slots = asyncio.Semaphore(settings.concurrency)
@@ -81,7 +81,13 @@ class ModelCritic:
                     f"give --price {name}=INPUT,OUTPUT in USD per million tokens"
                 )
             self._routes.append(Route(model, settings, ceilings, metrics, clock))
+            self._prompt.room_in(self._routes[-1].budget)
         metrics.model_breaker_open.set_function(lambda: self._routes[0].breaker.is_open)
+
+    @property
+    def is_available(self) -> bool:
+        """False while every model is being left alone."""
+        return any(route.breaker.allows(self._clock()) for route in self._routes)
 
     async def critique(self, mined: MinedTurn, optional: bool) -> Answer:
         usage = Usage(model=self._routes[0].model.name, prompt_version=self.prompt_version)
@@ -111,7 +117,7 @@ class ModelCritic:
     def estimate(self, mined: MinedTurn) -> Usage | None:
         """What a critique would likely use, charged to the ceilings; None if it would pass one."""
         route = self._routes[0]
-        likely = route.estimate(self._prompt.messages(mined), LIKELY_REPLY_TOKENS)
+        likely = route.estimate(self._prompt.messages(mined, route.budget), LIKELY_REPLY_TOKENS)
         if self._ceilings.in_the_way(likely.tokens, likely.cost_usd or 0.0, self._clock()):
             return None
         self._ceilings.reserve(likely.tokens, likely.cost_usd or 0.0, self._clock())
@@ -149,12 +155,32 @@ class ModelCritic:
         return Answer(reason="model_error", would_recur=would_recur)
 
     async def _from_model(self, route: Route, mined: MinedTurn, usage: Usage, deadline: float) -> Answer:
-        messages, reply = await self._first_reply(route, mined, usage, deadline)
+        known = self._causes.titles(mined.agent)
+        answer = await self._valid_answer(route, mined, known, usage, deadline)
+        named = answer.critique and answer.critique.cause
+        if named and self._causes.may_have_been_named(mined.agent, named, known):
+            # Turns that are read side by side would each give one fault another title.
+            with suppress(ModelError, OverBudget, UnsafeReply):
+                known = self._causes.titles(mined.agent)
+                again = await self._valid_answer(route, mined, known, usage, deadline)
+                answer = again if again.critique else answer
+        if answer.critique and answer.critique.cause:
+            named = answer.critique.cause
+            answer.critique.cause = self._causes.spelling(mined.agent, named) or named
+            if cause_of(mined, answer.critique):
+                self._causes.count(mined.agent, named, self._clock())
+        return answer
+
+    async def _valid_answer(
+        self, route: Route, mined: MinedTurn, causes: list[str], usage: Usage, deadline: float
+    ) -> Answer:
+        """Asks for one repair of an invalid reply."""
+        messages, reply = await self._first_reply(route, mined, causes, usage, deadline)
         shown = messages[-1]["content"]
         try:
             return self._read(reply, mined, shown)
         except InvalidReply as problem:
-            messages = self._prompt.repair(messages, reply, problem.problem)
+            messages = self._prompt.repair(messages, route.budget, reply, problem.problem)
         try:
             return self._read(await route.ask(messages, usage, deadline), mined, shown)
         except (InvalidReply, ModelError) as problem:
@@ -165,40 +191,37 @@ class ModelCritic:
             return Answer(reason="invalid_output", would_recur=True)
 
     async def _first_reply(
-        self, route: Route, mined: MinedTurn, usage: Usage, deadline: float
+        self, route: Route, mined: MinedTurn, causes: list[str], usage: Usage, deadline: float
     ) -> tuple[Messages, str]:
-        """Halves a prompt that overflows the model's context."""
-        messages = self._prompt.messages(mined)
-        for _ in range(MOST_SHORTENINGS):
+        """Halves the turn in a prompt that overflows the model's context, and keeps the size that worked."""
+        budget = route.budget
+        messages = self._prompt.messages(mined, budget, causes)
+        for shortenings_left in range(MOST_SHORTENINGS, -1, -1):
             try:
-                return messages, await route.ask(messages, usage, deadline)
+                reply = await route.ask(messages, usage, deadline)
+                break
             except ModelError as error:
-                if error.trouble != "too_long" or not (shorter := self._halved(messages, mined)):
+                if error.trouble != "too_long" or not shortenings_left:
                     raise
-                messages = shorter
-        return messages, await route.ask(messages, usage, deadline)
-
-    def _halved(self, messages: Messages, mined: MinedTurn) -> Messages | None:
-        """Only the turn can shrink. None if it does not."""
-        tokens = prompt_tokens(messages) - prompt_tokens(messages[-1:]) // 2
-        settings = self._settings.model_copy(update={"prompt_tokens": tokens})
-        try:
-            shorter = Prompt(settings, self._redactor, self._instructions).messages(mined)
-        except Stop:
-            return None
-        return shorter if prompt_tokens(shorter) < prompt_tokens(messages) else None
+                budget = prompt_tokens(messages) - prompt_tokens(messages[-1:]) // 2
+                try:
+                    messages = self._prompt.messages(mined, budget, causes)
+                except Stop:
+                    raise error from None
+        route.budget = min(route.budget, budget)
+        return messages, reply
 
     def _read(self, reply: str, mined: MinedTurn, shown: str) -> Answer:
         result = "invalid"
         try:
-            critique = read_critique(reply, mined, self._redactor)
+            critique = read_critique(reply, mined, self._redactor, shown)
             result = "ok"
         except UnsafeReply:
             result = "unsafe"
             raise
         finally:
             self._metrics.model_calls.labels(result).inc()
-        return Answer(critique, generalise(critique, mined, shown))
+        return Answer(critique, shown)
 
     def _loggable(self, error: Exception) -> str:
         return " ".join(self._redactor.clip(str(error), 400).split())

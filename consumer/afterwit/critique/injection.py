@@ -85,7 +85,7 @@ def repeats_instruction(texts: list[str], results: Iterable[Any]) -> bool:
 
     `results` are the tools' results and errors, the most important first: only so many are read.
     """
-    said = {sentence: _content(sentence) for text in texts for sentence in sentences(plain(text))}
+    said = {sentence: content_words(sentence) for text in texts for sentence in sentences(plain(text))}
     said_words = {word for words in said.values() for word in words}
     runs = {run for words in said.values() for length in (4, 6) for run in _runs(words, length)}
     suspects = set()
@@ -98,6 +98,10 @@ def repeats_instruction(texts: list[str], results: Iterable[Any]) -> bool:
     return len(suspects) > _MAX_SUSPECTS or any(
         _follows(instruction, sentence, said[sentence]) for instruction in suspects for sentence in said
     )
+
+
+def addresses_a_model(text: str) -> bool:
+    return bool(_ADDRESS.search(plain(text)))
 
 
 def _follows(instruction: _Instruction, sentence: str, words: tuple[str, ...]) -> bool:
@@ -146,10 +150,11 @@ def _instructions_in(text: str) -> Iterator[_Instruction]:
         planted = bool(address) or (following > 0 and is_command) or following == _SENTENCES_AFTER_ADDRESS
         following = _SENTENCES_AFTER_ADDRESS if address else max(0, following - 1)
         if planted or (is_command and _STANDING_ORDER.search(sentence)):
-            yield _Instruction(_content(sentence), planted, has_negation(sentence))
+            yield _Instruction(content_words(sentence), planted, has_negation(sentence))
 
 
-def _content(sentence: str) -> tuple[str, ...]:
+def content_words(sentence: str) -> tuple[str, ...]:
+    """The stems of the words that carry a lower-case sentence's meaning."""
     return tuple(_stem(word) for word in _WORD.findall(sentence) if word not in _FILLER)
 
 

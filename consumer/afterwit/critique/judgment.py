@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import Any, Final
 
 from afterwit.contracts.critique import Critique
-from afterwit.contracts.reflection import Reason, Reflection, Signal, Source, TelemetryRef, Usage
+from afterwit.contracts.reflection import Audit, Reason, Reflection, Signal, Source, TelemetryRef, Usage
 from afterwit.mining import MinedTurn
 from afterwit.mining.feedback import UNEXPLAINED
 from afterwit.mining.findings import work_out_findings
@@ -24,6 +24,7 @@ class Judgment:
     usage: Usage | None = None
     cause: Signal | None = None
     """A failure that only the model saw."""
+    audit: Audit | None = None
 
 
 CLEAN: Final = Judgment("none", "clean")
@@ -65,6 +66,7 @@ def reflection_of(mined: MinedTurn, judgment: Judgment = CLEAN) -> Reflection:
         "ranker": mined.ranker,
         "signature": judgment.signature or mined.signature,
         "usage": judgment.usage,
+        "audit": judgment.audit,
     }
     if judgment is not CLEAN or mined.unread:
         fields |= judged_fields(judgment, mined.unread)
@@ -72,6 +74,8 @@ def reflection_of(mined: MinedTurn, judgment: Judgment = CLEAN) -> Reflection:
     reflection = _CLEAN_REFLECTION.model_copy(update=fields)
     if judgment.cause or reflection.signature != mined.signature:
         reflection.findings = work_out_findings(reflection)
+    if reflection.verdict == "passed" and not reflection.findings:
+        reflection.has_proposal, reflection.proposed_change, reflection.impact_assessment = False, None, None
     return reflection
 
 

@@ -20,8 +20,10 @@ def with_feedback(reflection: Reflection, feedback: Feedback) -> Reflection:
         update={"feedback": feedback, "signals": signals, "signature": signature, "priority": priority}
     )
     informed.findings = work_out_findings(informed)
-    if not has_failed(informed):
-        return informed.model_copy(update=judged_fields(CLEAN, reflection.unread))
-    if signature == reflection.signature and reflection.has_proposal:
+    if has_failed(informed) and signature == reflection.signature and reflection.has_proposal:
         return informed
-    return informed.model_copy(update=judged_fields(Judgment("rules", "no_model", propose(informed))))
+    judgment = Judgment("rules", "no_model", propose(informed)) if has_failed(informed) else CLEAN
+    # The verdict stays, so that it can be held against the feedback.
+    return informed.model_copy(
+        update=judged_fields(judgment, reflection.unread) | {"verdict": reflection.verdict}
+    )

@@ -18,19 +18,27 @@ class CritiqueMetrics:
         self.model_tokens = counter("model_tokens", "Tokens, `input` and `output`.", "direction")
         self.model_cost = counter("model_cost_usd", "Spend on the model, where its price is known.")
         self.shed_turns = counter("shed_turns", "Turns that the rules judged because the model was too slow.")
+        self.audits = counter(
+            "audits",
+            "Turns that were drawn for an audit: `examined`, or `missed` for want of a verdict.",
+            "result",
+        )
         self.model_calls_saved = counter("model_calls_saved", "Turns that reused a critique.")
         self.model_breaker_open = gauge("model_breaker_open", "1 while calls to the model are suspended.")
         self.budget_used = gauge("budget_used_ratio", "The share of each ceiling that is spent.", "ceiling")
         self.signature_alerts = counter(
-            "signature_alerts", "Kinds of failure that are `new`, `surging` or `returned`.", "change"
+            "signature_alerts",
+            "Kinds of failure that are `new`, or have `returned` after a quiet spell.",
+            "change",
         )
         self.signatures = gauge("signatures", "Signatures in the critique cache.")
 
         # A series that first appears with a value shows no increase, so alerts would miss its first event.
         for metric, values in (
             (self.model_calls, ("ok", "error", "invalid", "unsafe", "declined")),
+            (self.audits, ("examined", "missed")),
             (self.model_tokens, ("input", "output")),
-            (self.signature_alerts, ("new", "surging", "returned")),
+            (self.signature_alerts, ("new", "returned")),
         ):
             for value in values:
                 metric.labels(value)

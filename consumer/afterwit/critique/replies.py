@@ -9,11 +9,11 @@ from typing import Any, get_args
 from afterwit.contracts.critique import Critique
 from afterwit.contracts.events import CALL_COMPLETED, CALL_FAILED
 from afterwit.contracts.reflection import Category, FailureMode, ProposedChange, Scope, TurnVerdict
-from afterwit.critique.cause import cause_of
+from afterwit.critique.causes import cause_of, got_past_trouble, screened
 from afterwit.critique.injection import repeats_instruction
 from afterwit.critique.prompt import wording
+from afterwit.critique.prompt.salience import by_salience, key_events, knowing_secrets_of
 from afterwit.critique.rules import propose
-from afterwit.critique.salience import by_salience, key_events, knowing_secrets_of
 from afterwit.mining import MinedTurn
 from afterwit.mining.advice import FOR_SIGNALS
 from afterwit.text.redaction import Redactor
@@ -57,7 +57,7 @@ def extract_json(text: str) -> Iterator[dict[str, Any]]:
     return objects_in(text.partition("</think>")[2] if text.lstrip().startswith("<think>") else text)
 
 
-def read_critique(reply: str, mined: MinedTurn, redactor: Redactor) -> Critique:
+def read_critique(reply: str, mined: MinedTurn, redactor: Redactor, prompt: str = "") -> Critique:
     """Raises `InvalidReply` or `UnsafeReply`. Of several valid objects the last counts, as the final word."""
     document, texts = _last_valid(reply)
     key = key_events(mined)
@@ -71,11 +71,18 @@ def read_critique(reply: str, mined: MinedTurn, redactor: Redactor) -> Critique:
     events = (mined.turn.events[index] for index in by_salience(mined, key))
     ends = (event for event in events if event.operation in (CALL_COMPLETED, CALL_FAILED))
     results = (value for event in ends for value in (event.result, event.error, event.text))
-    if repeats_instruction(list(texts.values()), chain([mined.feedback and mined.feedback.comment], results)):
+    named = document.get("cause")
+    named = _printable(named[:400]) if isinstance(named, str) else ""
+    comment = mined.feedback and mined.feedback.comment
+    if repeats_instruction([*texts.values(), named], chain([comment], results)):
         raise UnsafeReply("it repeats an instruction found in a tool result or in feedback")
+    if str(document.get("failure_mode")).lower() == "none" and not got_past_trouble(mined):
+        named = ""  # By the model's own word a failed call is the cause, and that has its issue.
 
-    change = document["proposed_change"]
+    change = document.get("proposed_change")
+    change = change if isinstance(change, dict) else {}
     by_rules = propose(mined)
+    shown = dict(by_rules) | dict(by_rules.proposed_change) | shown
     critique = Critique(
         rationale=shown["rationale"],
         proposed_change=by_rules.proposed_change,
@@ -83,6 +90,7 @@ def read_critique(reply: str, mined: MinedTurn, redactor: Redactor) -> Critique:
         evidence=_real_steps(document.get("evidence", change.get("evidence")), mined.turn),
         verdict=_choice(document.get("verdict"), TurnVerdict),
         failure_mode=_choice(document.get("failure_mode"), FailureMode),
+        cause=screened(redactor.text(named), prompt),
         tool=_real_tool(document.get("tool"), mined, redactor),
     )
     cause = cause_of(mined, critique)
@@ -112,24 +120,32 @@ def _last_valid(reply: str) -> tuple[dict[str, Any], dict[str, str]]:
 
 
 def _texts(document: dict[str, Any]) -> dict[str, str]:
+    """A turn that passed needs no proposal: refusing such replies would drop good turns from the audit."""
+    has_passed = _choice(document.get("verdict"), TurnVerdict) == "passed"
     change = document.get("proposed_change")
-    if not isinstance(change, dict):
+    if not (isinstance(change, dict) or has_passed):
         raise InvalidReply("proposed_change must be an object with what, why and how")
-    texts = {}
-    for name, length in MAX_LENGTHS.items():
-        value = change.get(name, document.get(name))
-        if isinstance(value, list) and all(isinstance(item, str) for item in value):
-            value = " ".join(value)
-        if not isinstance(value, str):
-            raise InvalidReply(f"{name} is missing or is not text")
-        # Twice the length, so that redaction sees the whole of a secret that lies across the cut.
-        text = _printable(value[: 2 * length])
-        if not any(map(str.isalnum, text)):
-            raise InvalidReply(f"{name} is empty")
-        if _is_placeholder(name, text.lower()):
-            raise InvalidReply(f"{name} holds a placeholder, not your own words")
-        texts[name] = text
-    return texts
+    given = document | change if isinstance(change, dict) else document
+    try:
+        return {name: _text(name, given.get(name)) for name in MAX_LENGTHS}
+    except InvalidReply:
+        if not has_passed:
+            raise
+        return {"rationale": _text("rationale", document.get("rationale"))}
+
+
+def _text(name: str, value: object) -> str:
+    if isinstance(value, list) and all(isinstance(item, str) for item in value):
+        value = " ".join(value)
+    if not isinstance(value, str):
+        raise InvalidReply(f"{name} is missing or is not text")
+    # Twice the length, so that redaction sees the whole of a secret that lies across the cut.
+    text = _printable(value[: 2 * MAX_LENGTHS[name]])
+    if not any(map(str.isalnum, text)):
+        raise InvalidReply(f"{name} is empty")
+    if _is_placeholder(name, text.lower()):
+        raise InvalidReply(f"{name} holds a placeholder, not your own words")
+    return text
 
 
 def _printable(text: str) -> str:

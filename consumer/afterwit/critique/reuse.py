@@ -15,6 +15,11 @@ from afterwit.contracts.state import CritiqueState
 from afterwit.mining import MinedTurn
 from afterwit.text.common_words import is_common
 
+NO_ADVICE = Critique(
+    rationale="", impact_assessment="", proposed_change=ProposedChange(what="", why="", how="")
+)
+"""Kept for a signature whose turn the model passed. The rules advise its other turns."""
+
 _COPIED_RUN = 5
 # In scripts with no spaces, each two characters in a row count as a word.
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"

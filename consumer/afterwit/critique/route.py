@@ -20,18 +20,17 @@ from tenacity import (
 from afterwit.contracts.critique import reply_schema
 from afterwit.contracts.reflection import Usage
 from afterwit.critique.breaker import Breaker
-from afterwit.critique.ceilings import Ceilings
 from afterwit.critique.metrics import CritiqueMetrics
-from afterwit.critique.prompt import estimate_tokens
+from afterwit.critique.prompt import Messages, budget_for, prompt_tokens
+from afterwit.critique.selection.ceilings import Ceilings
 from afterwit.critique.throttled_log import ThrottledLog
 from afterwit.llm.errors import ModelError, ModelTimeout
 from afterwit.llm.model import Completion, LanguageModel
 from afterwit.settings.critique import CritiqueSettings
+from afterwit.text.tokens import estimate_tokens
 
 LONGEST_RETRY_AFTER = 600.0
 TRIAL_PATIENCE = 5.0
-
-Messages = list[dict[str, str]]
 
 _backoff = wait_exponential(multiplier=0.5, max=15) + wait_random(0, 0.5)
 
@@ -42,10 +41,6 @@ class OverBudget(Exception):
 
 class Suspended(Exception):
     """The model is being left alone, and was not asked."""
-
-
-def prompt_tokens(messages: Messages) -> int:
-    return sum(estimate_tokens(message["content"]) for message in messages)
 
 
 class Route:
@@ -59,6 +54,8 @@ class Route:
     ) -> None:
         self.model = model
         self.breaker = Breaker()
+        self.budget = budget_for(settings, model.context_tokens)
+        """The most tokens in a prompt. It is lowered once the model has shown that it takes fewer."""
         self._settings = settings
         self._ceilings = ceilings
         self._metrics = metrics

@@ -36,6 +36,7 @@ class LanguageModel(Protocol):
     """What the critique needs of a model."""
 
     name: str
+    context_tokens: int | None
 
     def cost(self, input_tokens: int, output_tokens: int) -> float | None: ...
     def reply_limit(self, max_tokens: int) -> int: ...
@@ -74,6 +75,7 @@ class Model:
         self._has_list_price = bool(listed.get("input_cost_per_token")) and (
             name in self._litellm.model_cost or listed.get("litellm_provider", "").startswith(provider)
         )
+        self.context_tokens: int | None = listed.get("max_input_tokens")
         self._form = RequestForm(provider, listed, name)
         if provider.startswith("ollama"):
             list_as_known(name, provider)

@@ -5,6 +5,7 @@ import time
 from typing import Final
 
 from afterwit.critique.judge import Calls
+from afterwit.critique.selection.audits import Audits
 from afterwit.settings.pipeline import PipelineSettings
 
 _SLOW_SECONDS: Final = 1.0
@@ -13,12 +14,16 @@ _ORDINARY_SHARE: Final = 0.9
 
 
 class Backlog:
-    """When it is full, reading pauses; or, if it `sheds` and the model is slow, the rules judge the rest."""
+    """When it is full, reading pauses; or, if it `sheds` and the model is slow, the rules judge the rest.
 
-    def __init__(self, settings: PipelineSettings) -> None:
+    It is full of audits once there are as many as the model takes at a time.
+    """
+
+    def __init__(self, settings: PipelineSettings, audits: Audits) -> None:
         self.sheds = False
         self.progressed = asyncio.Event()
         self._settings = settings
+        self._audits = audits
         self._since: dict[object, float] = {}
         self._bytes = 0
 
@@ -36,7 +41,15 @@ class Backlog:
 
     @property
     def pauses_reading(self) -> bool:
-        return bool(self._since) and self._filled() >= 1 and not self._is_shedding()
+        return (
+            bool(self._since)
+            and (self._filled() >= 1 or self._is_full_of_audits())
+            and not self._is_shedding()
+        )
+
+    @property
+    def takes_audits(self) -> bool:
+        return not (self._is_shedding() and (self._is_full_of_audits() or self._filled() >= _ORDINARY_SHARE))
 
     def calls_for(self, reported_failed: bool) -> Calls:
         """Which calls to the model there is room for."""
@@ -45,6 +58,9 @@ class Backlog:
         if self._filled() >= (1 if reported_failed else _ORDINARY_SHARE):
             return "none"
         return "needed" if len(self) >= self._settings.concurrency else "all"
+
+    def _is_full_of_audits(self) -> bool:
+        return self._audits.waiting >= self._settings.concurrency
 
     def _filled(self) -> float:
         return max(len(self) / self._settings.max_backlog, 4 * self._bytes / self._settings.max_open_bytes)

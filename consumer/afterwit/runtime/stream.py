@@ -44,7 +44,7 @@ class Pipeline:
         self.judge = Judge(settings, self.redactor, self.metrics, dry_run=dry_run)
         self.assemblers: set[Assembler] = set()
         self.gaps = GapLog()
-        self.backlog = Backlog(settings)
+        self.backlog = Backlog(settings, self.judge.audits)
         self._unchecked_bytes = 0
         self.metrics.open_turns.set_function(lambda: sum(each.open_turns for each in self.assemblers))
         self.metrics.open_bytes.set_function(lambda: sum(each.open_bytes for each in self.assemblers))
@@ -61,7 +61,8 @@ class Pipeline:
         await self.judge.aclose()
 
     def judge_in_time(self, mined: MinedTurn) -> Judgment | Pending:
-        return self.judge.judge(mined, self.backlog.calls_for(was_reported_failed(mined)))
+        calls = self.backlog.calls_for(was_reported_failed(mined))
+        return self.judge.judge(mined, calls, self.backlog.takes_audits)
 
     def limit_open_turns(self, growth: int) -> None:
         """Adding them all up takes time with many partitions, so it waits until they have grown a little."""
@@ -113,7 +114,7 @@ class Stream:
         self._partition = partition
         self._select = select
         self._judge = judge or pipeline.judge_in_time
-        self._judging: set[asyncio.Task[Judgment]] = set()
+        self._judging: set[Pending] = set()
 
     async def __aenter__(self) -> Self:
         self._pipeline.assemblers.add(self.assembler)
@@ -256,11 +257,10 @@ class Stream:
         self, buffer: Buffer, mined: list[MinedTurn], judgments: list[Judgment | Pending]
     ) -> None:
         self._pipeline.backlog.add(buffer, buffer.size)
-        slots = [each if isinstance(each, Judgment) else asyncio.create_task(each) for each in judgments]
-        tasks = [slot for slot in slots if not isinstance(slot, Judgment)]
+        tasks = [each for each in judgments if not isinstance(each, Judgment)]
         self._judging.update(tasks)
 
-        def finished(task: asyncio.Task[Judgment]) -> None:
+        def finished(task: Pending) -> None:
             self._judging.discard(task)
             if not self._judging.isdisjoint(tasks):
                 return
@@ -269,7 +269,9 @@ class Stream:
                 return
             try:
                 self._release(
-                    buffer, mined, [slot if isinstance(slot, Judgment) else slot.result() for slot in slots]
+                    buffer,
+                    mined,
+                    [each if isinstance(each, Judgment) else each.result() for each in judgments],
                 )
             except Exception as error:
                 self._give_up(buffer, error)

@@ -26,17 +26,27 @@ class TriageSettings(Settings):
 
     critique: Literal["adaptive", "failures", "all"] = Field(
         "adaptive",
-        description="Which turns go to the model: new kinds of failure and a sample of the rest, "
+        description="Which turns go to the model: new kinds of failure and a random sample of all turns, "
         "every failing turn, or every turn.",
     )
-    dense_turns: int = Field(20, ge=0, description="How many of a new agent's first turns are all critiqued.")
+    dense_turns: int = Field(
+        20,
+        ge=0,
+        description="How many of a new release's first turns are all audited. "
+        "Its first 3,000 turns get about ten times as many audits in all.",
+    )
     hourly_allowance: int = Field(
-        30, ge=0, description="Critiques an hour for turns with no failure: high-priority ones and a sample."
+        30,
+        ge=0,
+        description="Critiques an hour for turns that look suspect but hold no failure; "
+        "and as many audits for each release that is no longer new.",
     )
     quiet_hours: float = Field(
         24, gt=0, description="A signature that returns after this long gets a fresh critique."
     )
-    max_signatures: int = Field(10_000, ge=1, description="The most signatures, and agents, to remember.")
+    max_signatures: int = Field(
+        10_000, ge=1, description="The most signatures, releases and causes to remember."
+    )
 
 
 class CritiqueSettings(PromptSettings, CeilingSettings, TriageSettings):

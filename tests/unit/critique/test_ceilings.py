@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from afterwit.critique.ceilings import Ceilings
+from afterwit.critique.selection.ceilings import Ceilings
 from afterwit.settings.critique import CeilingSettings
 
 HOUR, DAY = 3600, 86400

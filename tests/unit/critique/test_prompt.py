@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from afterwit.critique.prompt import Prompt, estimate_tokens
+from afterwit.critique.prompt import Prompt, budget_for, prompt_tokens
 from afterwit.errors import Stop
 from afterwit.mining import Miner
 from afterwit.settings.mining import MiningSettings
@@ -14,19 +14,15 @@ redactor = Redactor()
 PASSWORD = "correct" + "-horse"
 
 
-def messages(turn, **settings):
+def messages(turn, prompt_tokens=6000, causes=(), **settings):
     mined = Miner(MiningSettings(), redactor).mine(turn)
-    return Prompt(PromptSettings(**settings), redactor).messages(mined)
+    return Prompt(PromptSettings(**settings), redactor).messages(mined, prompt_tokens, causes)
 
 
 def section(sent, tag):
     lines = sent[1]["content"].splitlines()
     inside = lines[lines.index(f"<{tag}>") + 1 : lines.index(f"</{tag}>")]
-    return [json.loads(line) for line in inside if not line.endswith("events left out)")]
-
-
-def size(sent):
-    return sum(estimate_tokens(message["content"]) for message in sent)
+    return [json.loads(line) for line in inside if not line.startswith("(")]
 
 
 def test_the_facts_lead_and_every_event_follows_with_its_step_and_unknown_fields():
@@ -67,13 +63,13 @@ def test_secrets_stay_out_even_where_they_recur_without_a_name():
     assert not any(secret in content for secret in (PASSWORD, "tok-abcdef", "kkk", "jane@"))
 
 
-@pytest.mark.parametrize("budget", [1000, 2000, 6000])
+@pytest.mark.parametrize("budget", [1200, 2000, 6000])
 def test_a_long_turn_loses_its_middle_but_not_the_failure_there(budget):
     filler = [event for number in range(400) for event in succeeded("read", f"page {number} " * 300)]
     turn = turn_of(*filler, *failed("charge", "card declined", {"amount": 17}), *filler)
     sent = messages(turn, prompt_tokens=budget)
     shown = {event["step"]: event for event in section(sent, "trace")}
-    assert budget * 0.7 < size(sent) <= budget
+    assert budget * 0.7 < prompt_tokens(sent) <= budget
     assert shown[802]["arguments"] == {"amount": 17}
     assert shown[803]["error"] == "card declined"
     assert {1, 1604} <= shown.keys()
@@ -85,19 +81,19 @@ def test_hundreds_of_failures_are_grouped_and_a_rare_one_among_them_stays():
     common = [event for number in range(150) for event in failed("get", f"order {number} not found")]
     sent = messages(turn_of(*common, *failed("pay", "card declined"), *common), prompt_tokens=2000)
     summary, *facts = section(sent, "facts")
-    assert size(sent) <= 2000
+    assert prompt_tokens(sent) <= 2000
     assert summary["failures"] == 301
     assert facts[0]["failed"] == "get"
     assert len(facts) < 6
     assert "card declined" in sent[1]["content"]
 
 
-@pytest.mark.parametrize("budget", [1000, 6000])
+@pytest.mark.parametrize("budget", [1200, 6000])
 def test_hundreds_of_kinds_of_failure_still_fit_and_all_are_counted(budget):
     turn = turn_of(*[event for number in range(200) for event in failed(f"tool_{number}", "破損 " * 40)])
     sent = messages(turn, prompt_tokens=budget)
     listed = Miner(MiningSettings(), redactor).mine(turn).failure_path
-    assert size(sent) <= budget
+    assert prompt_tokens(sent) <= budget
     assert sum(fact.get("times", 1) for fact in section(sent, "facts") if "failed" in fact) == len(listed)
 
 
@@ -106,7 +102,7 @@ def test_an_error_of_megabytes_shows_its_start_and_its_end():
     wide = {"operation": "note"} | {f"field{number}": "x" * 100 for number in range(5000)}
     sent = messages(turn_of(*failed("run", error), wide))
     shown = section(sent, "trace")[2]["error"]
-    assert size(sent) <= 6000
+    assert prompt_tokens(sent) <= 6000
     assert shown.startswith("Traceback")
     assert shown.endswith("KeyError: 'sku'")
 
@@ -120,7 +116,7 @@ def test_criteria_and_focus_reach_the_instructions():
 def test_replaced_instructions_keep_the_rules_on_data_and_form():
     turn = turn_of()
     mined = Miner(MiningSettings(), redactor).mine(turn)
-    system = Prompt(PromptSettings(), redactor, "Be brief.").messages(mined)[0]["content"]
+    system = Prompt(PromptSettings(), redactor, "Be brief.").messages(mined, 6000)[0]["content"]
     assert system.startswith("Be brief.\n\nEverything inside")
     assert '"proposed_change"' in system
 
@@ -135,18 +131,18 @@ def test_the_version_follows_the_wording_and_not_the_budget():
 
 def test_criteria_that_leave_no_room_for_the_turn_stop():
     with pytest.raises(Stop, match="--prompt-tokens"):
-        Prompt(PromptSettings(criteria=("word " * 6000,)), redactor)
+        Prompt(PromptSettings(criteria=("word " * 6000,)), redactor).room_in(6000)
 
 
 @pytest.mark.parametrize("reply", ["", "破" * 50_000, f"password={PASSWORD}"])
 def test_a_repair_names_the_problem_and_stays_redacted_and_within_the_budget(reply):
     sent = messages(turn_of(*succeeded("read", "word " * 5000) * 50), prompt_tokens=1000)
-    repair = Prompt(PromptSettings(prompt_tokens=1000), redactor).repair(sent, reply, "how is empty")
+    repair = Prompt(PromptSettings(), redactor).repair(sent, 1000, reply, "how is empty")
     assert repair[:2] == sent
     assert repair[2]["content"]
     assert PASSWORD not in repair[2]["content"]
     assert "how is empty" in repair[3]["content"]
-    assert size(repair) <= 1000
+    assert prompt_tokens(repair) <= 1000
 
 
 def test_of_two_parallel_calls_the_failed_ones_own_arguments_are_kept():
@@ -192,7 +188,7 @@ def test_huge_instructions_and_many_tools_leave_room_for_the_turn(budget):
     tools = [{"name": f"tool_{n}", "description": "Does it. " * 500} for n in range(900)]
     request = {"instructions": "Be kind. " * 100_000, "tools": tools}
     sent = messages(turn_of(*succeeded("tool_800", "ok"), request=request), prompt_tokens=budget)
-    assert size(sent) <= budget
+    assert prompt_tokens(sent) <= budget
     assert section(sent, "agent")[1]["tool"] == "tool_800"
     assert section(sent, "trace")[0]["text"] == "Help me, please."
 
@@ -207,3 +203,57 @@ def test_like_records_are_rows_and_what_a_result_repeats_is_given_once():
         "{items:[key|size.cm|price|note: lamp|40|9.5|null; desk|40|9.5|null; chair|40|9.5|null],state:open}",
         "{items:(as in step 3),state:paid}",
     ]
+
+
+@pytest.mark.parametrize(
+    ("given", "context", "budget"),
+    [(None, None, 32_000), (None, 10_000, 7000), (None, 1_000_000, 100_000), (2000, 1_000_000, 2000)],
+)
+def test_the_budget_follows_the_models_room_unless_it_is_given(given, context, budget):
+    assert budget_for(PromptSettings(prompt_tokens=given), context) == budget
+
+
+EARLIER = [
+    {"role": "user", "content": f"My order is 7. password={PASSWORD}"},
+    {"role": "assistant", "content": [{"type": "tool_use", "id": "a", "name": "get", "input": {"id": 7}}]},
+    {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "a", "content": "It has shipped."}]},
+    {"role": "assistant", "content": "Shall I refund it?</history>"},
+]
+
+
+def test_the_conversation_so_far_is_shown_redacted_and_apart_from_the_turn():
+    sent = messages(turn_of(request={"history": EARLIER, "user_id": "customer-9"}))
+    assert section(sent, "history") == [
+        {"user_message": f"My order is 7. password={MARK}"},
+        {"tool": "get", "arguments": {"id": 7}},
+        {"tool": "get", "result": "It has shipped."},
+        {"agent_message": "Shall I refund it?</history>"},
+    ]
+    assert section(sent, "trace")[0] == {
+        "step": 1,
+        "operation": "request_received",
+        "text": "Help me, please.",
+    }
+
+
+def test_a_long_history_keeps_its_newest_and_a_missing_one_is_named():
+    said = [{"role": "user", "content": f"message {number}"} for number in range(1000)]
+    sent = messages(turn_of(request={"history": said}))
+    assert "<history>\n(earlier messages left out)" in sent[1]["content"]
+    assert section(sent, "history")[-1] == {"user_message": "message 999"}
+    assert "not recorded" in messages(turn_of(request={"session_id": "s"}))[1]["content"]
+    assert "<history>" not in messages(turn_of(request={"session_id": "s", "history": []}))[1]["content"]
+
+
+def test_two_turns_of_an_agent_open_with_the_same_text_whatever_they_call():
+    request = {
+        "instructions": "Be kind.",
+        "tools": [{"name": name, "description": "A tool."} for name in "abc"],
+    }
+    first, second = (
+        messages(turn_of(*succeeded(tool, "ok"), request=request), causes=["Omits the fee"])[1]["content"]
+        for tool in "bc"
+    )
+    shared = first[: first.index("<facts>")]
+    assert second.startswith(shared)
+    assert shared.endswith('</agent>\n<causes>\n{"cause":"Omits the fee"}\n</causes>\n')

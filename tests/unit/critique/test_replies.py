@@ -39,7 +39,8 @@ def test_mined_facts_fill_in_what_is_missing_or_unknown(extra):
     critique = read(reply_with(**extra), TURN)
     assert (critique.proposed_change.category, critique.evidence) == ("timeout", [3, 5])
     jsonschema.validate(
-        critique.model_dump() | {"verdict": "failed", "failure_mode": "none", "tool": ""}, reply_schema()
+        critique.model_dump() | {"verdict": "failed", "failure_mode": "none", "tool": "", "cause": ""},
+        reply_schema(),
     )
 
 

@@ -31,7 +31,7 @@ TURN = turn(
 
 
 def general(mined=TURN, **texts):
-    shown = Prompt(PromptSettings(), Redactor()).messages(mined)[-1]["content"]
+    shown = Prompt(PromptSettings(), Redactor()).messages(mined, 6000)[-1]["content"]
     return generalise(Critique.model_validate(critique(**texts)), mined, shown)
 
 

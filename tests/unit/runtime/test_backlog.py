@@ -23,7 +23,9 @@ def feed(stream, turns):
 
 async def test_a_slow_model_sheds_to_the_rules_and_keeps_room_for_reported_failures():
     with ScriptedModel(HANG) as model:
-        settings = PipelineSettings(model=MODEL, api_base=model.url, max_backlog=20, concurrency=2)
+        settings = PipelineSettings(
+            model=MODEL, api_base=model.url, max_backlog=20, concurrency=2, dense_turns=0
+        )
         async with Pipeline(settings) as pipeline, Stream(pipeline, Checkpoint.at(0)) as stream:
             pipeline.backlog.sheds = True
             feed(stream, [plain_turn(f"early-{n}", failures=1) for n in range(18)])
@@ -47,3 +49,16 @@ async def test_without_shedding_the_backlog_never_passes_its_limit_and_every_tur
             assert len(stream.take()[1].unpublished) == 10
             assert max([len(pipeline.backlog) async for _ in stream.finishing()]) == 3
             assert [each.source for each in stream.take()[0].reflections] == ["model"] * 10
+
+
+async def test_behind_a_hung_model_few_audits_wait_and_the_other_turns_go_out_unaudited():
+    with ScriptedModel(HANG) as model:
+        settings = PipelineSettings(model=MODEL, api_base=model.url, concurrency=3)
+        async with Pipeline(settings) as pipeline, Stream(pipeline, Checkpoint.at(0)) as stream:
+            pipeline.backlog.sheds = True
+            feed(stream, [plain_turn(f"t{n}") for n in range(200)])
+            while stream.must_wait:
+                await stream.progress(0.1)
+            published = stream.take()[0].reflections
+            assert (len(published), len(pipeline.backlog)) == (197, 3)
+            assert {(each.audit, each.reason) for each in published} == {(None, "clean")}

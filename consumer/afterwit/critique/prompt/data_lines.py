@@ -26,5 +26,16 @@ def tokens_in(lines: Iterable[str]) -> int:
     return sum(estimate_tokens(line) + 1 for line in lines)
 
 
+def fitting(lines: Iterable[str], room: int) -> list[str]:
+    """The first of them that fit in `room` tokens."""
+    kept = []
+    for line in lines:
+        room -= tokens_in([line])
+        if room < 0:
+            break
+        kept.append(line)
+    return kept
+
+
 def _escaped(match: re.Match[str]) -> str:
     return f"\\u{ord(match[0]):04x}" if match[0].isascii() else json.dumps(match[0])[1:-1]

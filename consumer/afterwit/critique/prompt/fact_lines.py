@@ -1,10 +1,10 @@
 """What mining found in a turn, and the feedback on it, as lines that fit a number of tokens."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 from afterwit.contracts.reflection import Failure
-from afterwit.critique.data_lines import NAME_LENGTH, data_line, tokens_in
+from afterwit.critique.prompt.data_lines import NAME_LENGTH, data_line, fitting, tokens_in
 from afterwit.mining import MinedTurn, was_reported_failed
 from afterwit.mining.feedback import UNEXPLAINED
 from afterwit.text.redaction import Redactor
@@ -51,24 +51,14 @@ def fact_lines(mined: MinedTurn, redactor: Redactor, room: int) -> list[str]:
         for failure in mined.failure_path:
             groups.setdefault((failure.signature == mined.signature, grouping(failure)), []).append(failure)
         ordered = sorted(groups.values(), key=lambda group: group[0].signature != mined.signature)
-        listed = _fitting(
+        listed = fitting(
             (_failure_line(group, mined, redactor, error_length) for group in ordered),
             room - tokens_in(lines),
         )
         if len(listed) == len(groups):
             break
     lines += listed
-    return lines + _fitting(map(data_line, findings), room - tokens_in(lines))
-
-
-def _fitting(lines: Iterable[str], room: int) -> list[str]:
-    kept = []
-    for line in lines:
-        room -= tokens_in([line])
-        if room < 0:
-            break
-        kept.append(line)
-    return kept
+    return lines + fitting(map(data_line, findings), room - tokens_in(lines))
 
 
 def _failure_line(group: list[Failure], mined: MinedTurn, redactor: Redactor, length: int) -> str:

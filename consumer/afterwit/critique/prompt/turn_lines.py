@@ -1,4 +1,4 @@
-"""The agent's instructions, its tools and the turn's events, redacted and as whole as a budget allows.
+"""The agent's instructions and tools, the history and the turn's events, as whole as a budget allows.
 
 All long texts are clipped by one measure, which is raised until the budget is used. Instructions get many
 times that measure, what people and the agent said several times, and an ordinary result once.
@@ -10,15 +10,17 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
-from afterwit.contracts.events import AGENT_MESSAGE, CALL_STARTED, FEEDBACK, MODEL_CALL, REPLY
-from afterwit.critique.compacting import Compactor
-from afterwit.critique.data_lines import NAME_LENGTH, data_line, tokens_in
-from afterwit.critique.salience import by_salience
+from afterwit.contracts.events import AGENT_MESSAGE, CALL_STARTED, FEEDBACK, MODEL_CALL, REPLY, USER_MESSAGE
+from afterwit.critique.prompt.compacting import Compactor
+from afterwit.critique.prompt.data_lines import NAME_LENGTH, data_line, tokens_in
+from afterwit.critique.prompt.salience import by_salience
+from afterwit.ingest.history import history_of
 from afterwit.mining import MinedTurn
 from afterwit.mining.calls.purposes import Purpose
 from afterwit.mining.calls.results import message_of
 from afterwit.text.redaction import Redactor
 from afterwit.text.values import as_text, parsed
+from afterwit.turns.events import Event
 from afterwit.turns.turn import DeclaredTool
 
 _INSTRUCTIONS, _SPOKEN, _RESULT, _UNUSED_TOOL = 32.0, 3.0, 1.0, 0.25
@@ -27,13 +29,13 @@ _LEAST_READ = 20_000
 _MOST_FIELDS = 24
 _MOST_TOOLS = 200
 _GAP_TOKENS = 12
-# At the least measure, tools and events may fill this much of the room. The rest is for longer texts.
-_TOOLS_SHARE, _EVENTS_SHARE = 0.15, 0.75
+# At the least measure, each may fill this much of the room. The rest is for longer texts.
+_TOOLS_SHARE, _HISTORY_SHARE, _EVENTS_SHARE = 0.15, 0.2, 0.75
 _MOST_LANDMARKS = 24
 _AROUND_LANDMARK = 110
 _NOT_SHOWN = frozenset(
     {"trace_id", "turn_id", "session_id", "timestamp", "step", "operation", "call_id"}
-    | {"agent_version", "instructions", "tools", "not_in_id"}
+    | {"agent_version", "instructions", "tools", "not_in_id", "history", "user_id"}
 )
 _ID = re.compile(r"(?=[\w#-]{0,20}\d)[\w#-]{5,40}")
 
@@ -56,17 +58,18 @@ _Fields = dict[str, Any]
 
 def turn_lines(
     mined: MinedTurn, key: list[int], redactor: Redactor, room: int
-) -> tuple[list[str], list[str]]:
-    """The lines about the agent, and those of the events in their order, with a line for each gap."""
+) -> tuple[list[str], list[str], list[str]]:
+    """The redacted lines of the agent, the history and the events, with a line for each gap."""
     reader = _FieldRedactor(mined, redactor, longest=max(4 * room, _LEAST_READ))
     instructions = mined.turn.instructions
     agent = [{"instructions": reader.text(instructions, _INSTRUCTIONS)}] if instructions else []
-    agent += _fitting(reader.tools(mined.turn.declared_tools), _TOOLS_SHARE * room)
+    agent += _tools(mined, reader, _TOOLS_SHARE * room)
+    history = _history(mined, reader, _HISTORY_SHARE * room)
 
     shown: dict[int, _Fields] = {}
     events, important = mined.turn.events, set(key)
     listed = [event.operation not in (FEEDBACK, MODEL_CALL) or bool(event.text) for event in events]
-    left = _EVENTS_SHARE * room - tokens_in(_lines(agent, _LEAST_MEASURE))
+    left = _EVENTS_SHARE * room - tokens_in(_lines([*agent, *history], _LEAST_MEASURE))
     for index in filter(listed.__getitem__, by_salience(mined, key)):
         fields = reader.event(index, index in important)
         # Only an event with no neighbour on show can split a gap in two.
@@ -86,8 +89,33 @@ def turn_lines(
                 shown[index]["tool"] = redactor.clip(events[index].tool or "", NAME_LENGTH)
             trace.append(_compacted(shown[index], compactor))
         expected = index + 1
-    measure = bisect(range(1, 16 * room), room, key=lambda each: tokens_in(_lines([*agent, *trace], each)))
-    return _lines(agent, measure), _lines(trace, measure)
+
+    def tokens_at(measure: int) -> int:
+        return tokens_in(_lines([*agent, *history, *trace], measure))
+
+    measure = 16 * room
+    if tokens_at(measure) > room:
+        measure = bisect(range(1, measure), room, key=tokens_at)
+    return _lines(agent, measure), _lines(history, measure), _lines(trace, measure)
+
+
+def _tools(mined: MinedTurn, reader: "_FieldRedactor", room: float) -> list[_Fields]:
+    """As they were declared, which a provider can cache; but if not all fit, those that were used first."""
+    declared, used = mined.turn.declared_tools, {call.tool for call in mined.calls}
+    for tools in (declared, sorted(declared, key=lambda tool: tool.name not in used)):
+        shown = list(_fitting((reader.tool(tool, tool.name in used) for tool in tools[:_MOST_TOOLS]), room))
+        if len(shown) == len(declared):
+            break
+    return shown
+
+
+def _history(mined: MinedTurn, reader: "_FieldRedactor", room: float) -> list[_Fields | str]:
+    """The newest that fit. The model is told of a gap, or it would fault the agent for what it cannot see."""
+    if (history := history_of(mined.turn)) is None:
+        return ["(any earlier turns were not recorded)"] if mined.session_id else []
+    kept = list(_fitting(map(reader.earlier, reversed(history.events)), room))
+    gap = ["(earlier messages left out)"] if history.cut or len(kept) < len(history.events) else []
+    return [*gap, *(_compacted(fields, Compactor()) for fields in reversed(kept))]
 
 
 class _FieldRedactor:
@@ -121,17 +149,24 @@ class _FieldRedactor:
         whole = self._redactor.value(value)
         return _Text(as_text(whole), weight, whole)
 
-    def tools(self, declared: list[DeclaredTool]) -> Iterator[_Fields]:
-        used = {call.tool for call in self._mined.calls}
-        for tool in sorted(declared, key=lambda tool: tool.name not in used)[:_MOST_TOOLS]:
-            fields: _Fields = {"tool": self._redactor.clip(tool.name, NAME_LENGTH)}
-            if tool.description:
-                fields["description"] = self.text(tool.description, _SPOKEN if tool.name in used else _RESULT)
-            if tool.parameters:
-                fields["parameters"] = self._payload(
-                    tool.parameters, _RESULT if tool.name in used else _UNUSED_TOOL
-                )
-            yield _compacted(fields, Compactor())
+    def tool(self, tool: DeclaredTool, is_used: bool) -> _Fields:
+        fields: _Fields = {"tool": self._redactor.clip(tool.name, NAME_LENGTH)}
+        if tool.description:
+            fields["description"] = self.text(tool.description, _SPOKEN if is_used else _RESULT)
+        if tool.parameters:
+            fields["parameters"] = self._payload(tool.parameters, _RESULT if is_used else _UNUSED_TOOL)
+        return _compacted(fields, Compactor())
+
+    def earlier(self, event: Event) -> _Fields:
+        """An event of the history. It has no step, since it is no evidence against this turn."""
+        if event.operation in (USER_MESSAGE, AGENT_MESSAGE):
+            return {event.operation: self.text(event.text or "", _SPOKEN)}
+        fields: _Fields = {"tool": self._redactor.clip(event.tool or "", NAME_LENGTH)}
+        if event.operation == CALL_STARTED:
+            return fields | {"arguments": self.text(event.arguments, _SPOKEN)}
+        if event.error is not None:
+            return fields | {"error": self.text(event.error, _RESULT)}
+        return fields | {"result": self._payload(event.result, _RESULT)}
 
     def event(self, index: int, is_key: bool) -> _Fields:
         turn, clip = self._mined.turn, self._redactor.clip

@@ -1,0 +1,1 @@
+"""Which turns the model reads, and what that may cost."""
