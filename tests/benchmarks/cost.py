@@ -10,20 +10,23 @@ import random
 import sys
 import time
 import uuid
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import cache
+from statistics import median
 
 from afterwit.critique.judge import Judge
 from afterwit.critique.judgment import reflection_of
+from afterwit.critique.prompt import Prompt, budget_for, prompt_tokens
 from afterwit.ingest.files import read_documents
 from afterwit.ingest.transcripts import transcript_events
-from afterwit.mining import has_failed
+from afterwit.mining import shows_trouble
 from afterwit.runtime.metrics import Metrics
 from afterwit.settings.critique import CritiqueSettings
 from afterwit.text.redaction import Redactor
 from tests.support.data import DATA
 from tests.support.judging import NOON, Bench, mined, reflected, turn
-from tests.support.scripted_model import Reply, ScriptedModel
+from tests.support.scripted_model import Reply, ScriptedModel, critique
 
 MOST_WAITING = 64
 
@@ -94,7 +97,7 @@ class Details(dict):
         }[name]()
 
 
-def fleet(turns, agents):
+def fleet(turns, agents, release=None):
     """A turn every two seconds. A quarter fail, the nth kind 1/n as often as the first; some in two ways."""
     chance = random.Random(5)
     details = Details(chance)
@@ -105,7 +108,8 @@ def fleet(turns, agents):
         yield turn(
             *failures,
             agent=f"agent-{chance.randrange(agents)}",
-            trace_id=f"fleet-{number}",
+            trace_id=f"fleet-{release}-{number}",
+            release=release,
             time=NOON + 2 * number,
             reply="Sorry, I was unable to do that." if chance.random() < 0.02 else "Here is what I found.",
         )
@@ -136,6 +140,7 @@ class Bill:
     signatures: int
     critiqued_signatures: int
     calls: int
+    audits: int
     asked_about: list[str]
     without_proposal: list[str]
 
@@ -143,7 +148,7 @@ class Bill:
 async def measure(turns):
     """Judges turns as they come, with default settings and a model that takes 20 ms."""
     tasks, waiting = [], set()
-    with ScriptedModel(Reply(delay=0.02)) as model:
+    with ScriptedModel(Reply(critique(verdict="unclear", failure_mode="none"), delay=0.02)) as model:
         judge = Bench(model).judge
         for each in turns:
             tasks.append(task := asyncio.create_task(reflected(each, judge.judge(each))))
@@ -154,7 +159,7 @@ async def measure(turns):
             await asyncio.sleep(0)
         reflections = await asyncio.gather(*tasks)
         await judge.aclose()
-    failing = list(filter(has_failed, reflections))
+    failing = list(filter(shows_trouble, reflections))
     signatures = {failure.signature for each in failing for failure in each.failure_path}
     return Bill(
         turns=len(reflections),
@@ -163,6 +168,7 @@ async def measure(turns):
         signatures=len(signatures),
         critiqued_signatures=len(signatures & {each.signature for each in failing if each.source == "model"}),
         calls=len(model.requests),
+        audits=sum(each.audit is not None for each in reflections),
         asked_about=[each.telemetry_ref.trace_id for each in reflections if each.source == "model"],
         without_proposal=[each.telemetry_ref.trace_id for each in reflections if not each.has_proposal],
     )
@@ -182,7 +188,7 @@ def clean_turn_microseconds():
 def report(name, bill):
     print(
         f"| {name} | {bill.turns:,} | {bill.failing:,} | {bill.covered / bill.failing:.1%} "
-        f"| {bill.critiqued_signatures} of {bill.signatures} | {bill.calls} |",
+        f"| {bill.critiqued_signatures} of {bill.signatures} | {bill.audits} | {bill.calls} |",
         flush=True,
     )
 
@@ -194,17 +200,29 @@ def failed_runs_without_proposal():
     return [not reflection_of(each, judge.judge(each)).has_proposal for each in failed]
 
 
+def clipped_prompts():
+    """By agent: how many prompts are clipped if the context size is unknown, and each one's size."""
+    settings, clipped, sizes = CritiqueSettings(), Counter(), defaultdict(list)
+    prompt = Prompt(settings, Redactor())
+    for each in transcripts():
+        sent = prompt.messages(each, budget_for(settings, None))
+        clipped[each.agent] += sent != prompt.messages(each, 1_000_000)
+        sizes[each.agent].append(prompt_tokens(sent))
+    return {agent: (clipped[agent], sizes[agent]) for agent in sizes}
+
+
 async def main():
-    print(
-        "| Traffic | Turns | Failing | With a critique | Signatures critiqued | Calls |\n" + "|---" * 6 + "|"
-    )
+    print("| Traffic | Turns | Failing | With a critique | Signatures critiqued | Audits | Calls |")
+    print("|---" * 7 + "|")
+    releases = (fleet(turns, 1, name) for name, turns in {"1.0": 1000, "1.1": 3000, "1.2": 3000}.items())
     met = True
-    for agents in (1, 3, 5):
-        few, many = [await measure(fleet(turns, agents)) for turns in (2000, 20_000)]
-        for bill in (few, many):
-            report(f"{agents} agent" + "s" * (agents > 1), bill)
-        met &= many.calls <= min(400, 2.5 * few.calls) and many.covered >= 0.99 * many.failing
-        met &= many.signatures == many.critiqued_signatures == len(KINDS)
+    for name, turns, most_calls in (
+        ("Three releases", itertools.chain(*releases), 700),
+        ("One release", fleet(20_000, 1), 500),
+    ):
+        report(name, bill := await measure(turns))
+        met &= bill.calls <= most_calls and bill.covered >= 0.99 * bill.failing
+        met &= bill.signatures == bill.critiqued_signatures == len(KINDS)
     if DATA.is_dir():
         bills = {told: await measure(transcripts(told)) for told in (False, True)}
         report("Public transcripts", bills[False])
@@ -217,6 +235,8 @@ async def main():
                 f"With{'' if told else 'out'} feedback, {asked} of {bill.calls} calls go to failed runs, "
                 f"and {silent} of {len(failed)} failed runs get no proposal."
             )
+        for agent, (clipped, sizes) in clipped_prompts().items():
+            print(f"{agent}: {clipped} of {len(sizes)} clipped; median {median(sizes):,.0f} tokens.")
         silent = failed_runs_without_proposal()
         print(f"With no model and no feedback, {sum(silent)} of {len(silent)} failed runs get no proposal.")
     print(f"\nJudging a clean turn takes {clean_turn_microseconds():.1f} µs of CPU.")

@@ -30,6 +30,7 @@ def events(
     arguments=None,
     reply="Done.",
     then=(),
+    release=None,
 ):
     """One turn, in which each `(tool, error)` is a failed call. With no `reply` it is incomplete.
 
@@ -44,6 +45,7 @@ def events(
     if reply:
         steps.append({"operation": "reply_ready", "text": reply})
     shared = {"trace_id": trace_id or f"turn-{next(_numbers)}", "agent": agent, "timestamp": time}
+    shared |= {"agent_version": release} if release else {}
     return [event | shared | {"step": step} for step, event in enumerate(steps, 1)]
 
 

@@ -36,7 +36,7 @@ def test_each_release_is_drawn_densely_and_then_thinly():
     assert all([drawn[number] for number in range(20)] == [1] * 20 for drawn in releases)
     assert min(map(len, releases)) >= 150
     assert sum(map(len, releases)) <= 600
-    assert 300 <= len(chances(drawer, range(20_000), "2.0")) <= 410
+    assert 300 <= len(chances(drawer, range(20_000), "2.0")) <= 390
 
 
 def test_weighting_by_chance_gives_the_true_number_of_turns_early_and_late():

@@ -15,7 +15,7 @@ from afterwit.critique.selection.ceilings import Ceilings
 from afterwit.mining import MinedTurn
 from afterwit.settings.critique import TriageSettings
 
-STEADY_CHANCE: Final = 0.01
+STEADY_CHANCE: Final = 0.008
 _FALL: Final = 2.2
 """After the dense turns, the chance falls to 1/e with each `_FALL` times as many audits."""
 _NEW_RELEASES_AN_HOUR: Final = 10
