@@ -15,7 +15,8 @@ import numpy as np
 
 from afterwit.ingest.transcripts import transcript_events
 from afterwit.mining import MinedTurn
-from afterwit.mining.priority import FLOORS, HIGH_PRIORITY, strength_of
+from afterwit.mining.detectors import DETECTORS
+from afterwit.mining.priority import HIGH_PRIORITY
 from tests.support.data import DATA
 from tests.support.mining import MINER, turn_of
 
@@ -23,6 +24,7 @@ FEWEST_FAILED_RUNS = 8
 FOLDS = 5
 SHUFFLES = 10
 PENALTY = 2.0
+FLOORS = {name: each.least_weight or each.weight for name, each in DETECTORS.items()}
 NAMES = list(FLOORS)
 
 
@@ -79,7 +81,7 @@ class Ranking:
         self.strengths = np.zeros((len(self.runs), len(NAMES)))
         for row, run in enumerate(self.runs):
             for signal in run.mined.signals:
-                self.strengths[row, NAMES.index(signal.name)] = strength_of(signal.name, signal.count)
+                self.strengths[row, NAMES.index(signal.name)] = DETECTORS[signal.name].strength(signal.count)
 
     def fit(self, rows):
         """Logistic regression by coordinate descent, with each weight held at or above its floor.
@@ -163,12 +165,12 @@ def print_weights(ranking):
     weights, bias = ranking.fit(np.ones(len(ranking.runs), bool))
     rounded = {name: round(float(weight), 2) for name, weight in zip(NAMES, weights, strict=True)}
     raised = {name: weight for name, weight in rounded.items() if weight > FLOORS[name]}
-    print(f"BIAS: Final = {bias:.2f}\nWEIGHTS: Final = FLOORS | {json.dumps(raised)}")
+    print(f"bias: {bias:.2f}\nweights above their least: {json.dumps(raised)}")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--fit", action="store_true", help="print weights for mining/priority.py")
+    parser.add_argument("--fit", action="store_true", help="print the bias and the detectors' weights")
     arguments = parser.parse_args()
     if not (runs := read_runs()):
         sys.exit(f"No transcripts under {DATA}; set AFTERWIT_TEST_DATA.")

@@ -18,7 +18,7 @@ class LoopGuard:
     """Counts within each traced turn. Without a `Tracer`, make one guard for each run."""
 
     def __init__(self, *, on_event: OnEvent | None = None) -> None:
-        from afterwit.mining.detectors.loops import LOOP_THRESHOLD, LoopCounter
+        from afterwit.mining.calls.repeats import LOOP_THRESHOLD, LoopCounter
 
         self._new_counter = LoopCounter
         self._threshold = LOOP_THRESHOLD

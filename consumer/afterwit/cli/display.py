@@ -13,8 +13,8 @@ from afterwit.cli.terminal import one_line, show
 from afterwit.contracts.feedback import FeedbackRecord
 from afterwit.contracts.reflection import Failure, Reflection
 from afterwit.mining import has_failed
+from afterwit.mining.detectors.calls import HiddenResults
 from afterwit.mining.priority import HIGH_PRIORITY
-from afterwit.mining.signals import HIDDEN_RESULTS
 from afterwit.tools.summary import FailureKind, Summary
 
 _FAILURES_SHOWN: Final = 12
@@ -55,7 +55,7 @@ def _lines(reflection: Reflection) -> Iterator[str]:
         facts.append(counted(reflection.failures, "failure"))
     facts.append(f"priority {reflection.priority:.2f}")
     mark = "✗" if has_failed(reflection) else "?" if reflection.priority >= HIGH_PRIORITY else "✓"
-    hidden = sum(signal.count for signal in reflection.signals if signal.name == HIDDEN_RESULTS)
+    hidden = sum(signal.count for signal in reflection.signals if signal.name == HiddenResults.name)
     facts += [f"{counted(hidden, 'result')} hidden"] if hidden else []
     unsure = mark == "✓" and (hidden or reflection.cut or reflection.unread)
     yield f"{'?' if unsure else mark} {one_line(name, 80)}  {' · '.join(facts)}"
@@ -113,6 +113,7 @@ def _kind_lines(rank: int, kind: FailureKind) -> Iterator[str]:
     if kind.signal is None:
         facts.append(f"recovered in {kind.recovered:,} ({kind.recovered / kind.turns:.0%})")
     yield f"{rank:>2}. {' · '.join(one_line(fact, 60) for fact in facts if fact)}"
+    yield labelled("what", kind.title)
     yield labelled("example", f"{one_line(kind.example.error, 200)} (trace {kind.example.trace_id})")
     yield labelled("proposal", f"{kind.proposed_change.what} (for {_ACTORS[kind.proposed_change.scope]})")
     yield ""

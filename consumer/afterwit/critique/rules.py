@@ -3,14 +3,14 @@
 Its text depends only on the kind of failure and on its repair, and holds no value of the turn.
 """
 
-import re
 from functools import lru_cache
 from typing import Final
 
 from afterwit.contracts.critique import Critique
 from afterwit.contracts.reflection import Failure, ProposedChange, Signal
 from afterwit.mining import Facts
-from afterwit.mining.advice import CLEAN, FOR_FAILURES, FOR_SIGNALS, FOR_WORDINGS, Advice
+from afterwit.mining.advice import CLEAN, FOR_SIGNALS, advice_for
+from afterwit.mining.detectors.detector import Advice
 from afterwit.mining.repairs.wording import rule_of
 from afterwit.text.orders import gives_orders
 
@@ -31,13 +31,9 @@ def propose(facts: Facts, signature: str | None = None) -> Critique:
 
 def _of_failures(failures: list[Failure]) -> Critique:
     last = failures[-1]
-    advice = FOR_FAILURES.get(last.category, FOR_FAILURES["tool_error"])
-    for wording, closer in FOR_WORDINGS.items():
-        if closer.category == last.category and re.search(wording, last.pattern, re.IGNORECASE):
-            advice = closer
     subject = last.action or last.tool
     evidence = [failure.step for failure in failures[-_MOST_EVIDENCE:]]
-    critique = _written(advice, subject, last.pattern, evidence)
+    critique = _written(advice_for(last.category, last.pattern), subject, last.pattern, evidence)
     repair = next((failure.repair for failure in failures if failure.repair), None)
     if rule := repair and rule_of(named(subject), repair.edits):
         change = critique.proposed_change

@@ -1,21 +1,48 @@
 """Describes a turn's failures, as many as a reflection has room for."""
 
-from typing import Final
+from typing import Any, Final, NamedTuple
 
 from afterwit.contracts.events import GATE_BLOCKED
 from afterwit.contracts.reflection import Category, Failure
-from afterwit.mining.bounds import ends, ends_within
+from afterwit.mining.bounds import Names, ends, ends_within
+from afterwit.mining.calls.activity import Call
 from afterwit.mining.calls.recovery import Setback
 from afterwit.mining.repairs.comparing import Repairs
-from afterwit.mining.signatures.categories import TRANSIENT, category_of, category_v1_of
-from afterwit.mining.signatures.recipe import failure_signature, signature_v2
-from afterwit.mining.wording import Names, described
+from afterwit.mining.signatures.categories import IDENTIFIER, TRANSIENT, category_by_words, category_of
+from afterwit.mining.signatures.error_line import cause_offset, clarified
+from afterwit.mining.signatures.recipe import (
+    failure_signature,
+    pattern_v1_of,
+    signature_v2,
+    without_unknown_word,
+)
 from afterwit.text.redaction import Redactor
+from afterwit.text.values import as_text
 from afterwit.turns.turn import Turn
 
 _MOST_FAILURES: Final = 200
 _MOST_BYTES: Final = 90_000
 _FEW: Final = 8  # So few always fit.
+_LONGEST_ERROR: Final = 500
+_READ_FOR_PATTERN: Final = 2000
+
+
+class Description(NamedTuple):
+    """An error as a reflection shows it, its pattern, and its pattern by version 1 of the recipe."""
+
+    shown: str
+    pattern: str
+    pattern_v1: str
+
+
+def described(error: str, redactor: Redactor, arguments: Any = None) -> Description:
+    """A stack trace is shown from its cause on."""
+    cause = redactor.clip(error[cause_offset(error) :], _READ_FOR_PATTERN)
+    shown = cause if len(cause) <= _LONGEST_ERROR else redactor.clip(cause, _LONGEST_ERROR)
+    clearer, pattern_v1 = without_unknown_word(clarified(cause), arguments), pattern_v1_of(cause, arguments)
+    return Description(
+        shown, pattern_v1 if clearer == cause else pattern_v1_of(clearer, arguments), pattern_v1
+    )
 
 
 def failure_path(
@@ -43,7 +70,7 @@ def _failure(
         stopped = "check_failed"
     elif event.operation == GATE_BLOCKED:
         stopped = "blocked"
-    category = stopped or category_of(pattern)
+    category = stopped or category_of(pattern, _fields_named(pattern, turn, call))
     action = setback.attempt.action and name(setback.attempt.action)
     tool, role = name(call.tool), call.request.agent or event.agent
     return Failure(
@@ -61,5 +88,14 @@ def _failure(
         by=name(event.by) if event.by else None,
         action=action,
         repair=repairs.of(setback, category),
-        signature_v1=failure_signature(tool, stopped or category_v1_of(pattern_v1), pattern_v1),
+        signature_v1=failure_signature(tool, stopped or category_by_words(pattern_v1), pattern_v1),
     )
+
+
+def _fields_named(pattern: str, turn: Turn, call: Call) -> tuple[str, ...]:
+    """The identifiers in an error that are fields of the call, or of its tool's schema."""
+    if not (identifiers := IDENTIFIER.findall(pattern)):
+        return ()
+    schemas = [tool.parameters for tool in turn.declared_tools if tool.name == call.tool]
+    fields = "".join(map(as_text, (call.request.arguments, *schemas)))
+    return tuple(name for name in identifiers if f'"{name}":' in fields)

@@ -8,7 +8,7 @@ from afterwit.contracts.feedback import Feedback
 from afterwit.contracts.reflection import Failure, FailureMode, Signal
 from afterwit.errors import Unreadable
 from afterwit.mining.calls.activity import Activity
-from afterwit.mining.signals import SUSPICIONS
+from afterwit.mining.detectors import SUSPICIONS
 from afterwit.mining.signatures.recipe import signature_of
 from afterwit.text.redaction import Redactor
 from afterwit.turns.feedback import deciding_feedback, read_feedback

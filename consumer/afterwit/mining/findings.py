@@ -11,10 +11,12 @@ from functools import lru_cache
 from typing import Final, get_args
 
 from afterwit.contracts.events import DEFAULT_AGENT
-from afterwit.contracts.reflection import Category, Failure, FailureMode, Finding, Reflection, Signal
-from afterwit.mining.advice import FOR_SIGNALS
+from afterwit.contracts.reflection import Failure, FailureMode, Finding, Reflection, Signal
+from afterwit.mining.advice import FOR_SIGNALS, advice_for
 from afterwit.mining.bounds import ends_within
-from afterwit.mining.detectors.loops import LOOP_THRESHOLD
+from afterwit.mining.calls.repeats import LOOP_THRESHOLD
+from afterwit.mining.detectors import DETECTORS
+from afterwit.mining.feedback import REPORTED_FAILURE
 from afterwit.mining.mined_turn import Facts
 from afterwit.mining.repairs.wording import is_rule
 from afterwit.mining.signatures.blanking import BLANK
@@ -25,49 +27,11 @@ from afterwit.text.plain import plain_line, storable
 _LONGEST_TITLE: Final = 160
 _MOST_BYTES: Final = 40_000
 _KINDS: Final = {
-    **dict.fromkeys(("loop", "cycle"), "loop"),
-    **dict.fromkeys(("run_error", "incomplete"), "outcome"),
+    **{name: detector.kind for name, detector in DETECTORS.items()},
     **dict.fromkeys(get_args(FailureMode), "cause"),
-    "reported_failure": "feedback",
+    REPORTED_FAILURE: "feedback",
 }
-_DERIVED_KINDS: Final = frozenset({"failure", "signal", *_KINDS.values()})
-
-_OF_FAILURES = {
-    "timeout": "{tool} times out",
-    "rate_limit": "{tool} is throttled",
-    "unavailable": "{tool} is unavailable",
-    "authorization": "{tool} denies access",
-    "not_found": "{tool} finds nothing",
-    "bad_arguments": "{tool} gets bad arguments",
-    "unknown_tool": "{tool} is not a tool that the agent has",
-    "conflict": "{tool} meets a conflict",
-    "rejected": "{tool} refuses",
-    "blocked": "{tool} is blocked",
-    "check_failed": "The check {tool} fails",
-}
-_OF_SIGNALS = {
-    "loop": "The agent repeats the same call",
-    "cycle": "The agent goes round the same few calls",
-    "run_error": "The run ends in an error",
-    "incomplete": "The turn never ends",
-    "false_success": "The reply claims success after a failure",
-    "admits_defeat": "The agent says that it could not do the task",
-    "lacks_means": "The agent says that it lacks a tool or access",
-    "unsupported_numbers": "The reply states figures that nothing gave",
-    "empty_results": "Results come back empty",
-    "postmortem": "The agent's own review fails its work",
-    "escalated": "The agent's work is escalated",
-    "ceiling": "The run is stopped at a ceiling of its budget",
-    "reported_failure": "Turns are reported as failed, and no failed call says why",
-    "broke_rule": "The agent breaks a rule of its instructions",
-    "misread_request": "The agent misreads the request",
-    "misread_result": "The agent misreads a result",
-    "made_up": "The agent makes something up",
-    "wrong_action": "The agent takes the wrong action",
-    "stopped_early": "The agent stops before the task is done",
-    "lacked_means": "The agent lacks the means for the task",
-    "other": "The turn fails for another reason",
-}
+_DERIVED_KINDS: Final = frozenset({"failure", *_KINDS.values()})
 
 
 def findings_of(reflection: Reflection) -> list[Finding]:
@@ -142,7 +106,7 @@ def _of_failures(facts: Facts, failures: list[Failure]) -> Finding:
     return Finding(
         kind="failure",
         signature=storable(failure.signature),
-        title=_title(_OF_FAILURES.get(category, "{tool} fails").format(tool=subject), pattern),
+        title=_title(advice_for(category).title.format(tool=subject), pattern),
         agent=_agent_at_fault(facts, failure),
         tool=tool,
         step=failure.step,
@@ -155,9 +119,9 @@ def _of_failures(facts: Facts, failures: list[Failure]) -> Finding:
 
 def _of_signal(facts: Facts, signal: Signal, outages: list[Finding]) -> Finding:
     kind = _KINDS.get(signal.name, "signal")
-    heading = _OF_SIGNALS.get(signal.name) or signal.name.replace("_", " ").capitalize()
+    advice = FOR_SIGNALS.get(signal.name)
+    heading = advice.title if advice else signal.name.replace("_", " ").capitalize()
     heading += f" ({signal.tool})" if signal.tool else ""
-    category: Category = FOR_SIGNALS[signal.name].category if signal.name in FOR_SIGNALS else "other"
     return Finding(
         kind=kind,
         signature=storable(signal.signature or ""),
@@ -169,7 +133,7 @@ def _of_signal(facts: Facts, signal: Signal, outages: list[Finding]) -> Finding:
         tool=storable(signal.tool) if signal.tool else None,
         step=signal.step,
         name=storable(signal.name),
-        category=category,
+        category=advice.category if advice else "other",
         # An outage also makes agents loop, crash and give up.
         transient=any(not outage.recovered or outage.tool == signal.tool for outage in outages),
     )

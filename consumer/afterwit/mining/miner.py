@@ -7,25 +7,25 @@ from msgspec.structs import replace
 from afterwit.contracts.events import CHECK_FAILED, DEFAULT_AGENT
 from afterwit.contracts.ranker import Ranker
 from afterwit.contracts.reflection import Failure, Loop, RecalledLessons
-from afterwit.mining.bounds import ends, ends_within
+from afterwit.mining.bounds import Names, ends, ends_within
 from afterwit.mining.calls.actions import Actions
 from afterwit.mining.calls.activity import UNNAMED, read_activity
 from afterwit.mining.calls.false_alarms import drop_false_alarms
 from afterwit.mining.calls.recovery import Setback, setbacks_of
+from afterwit.mining.calls.repeats import find_repeats
 from afterwit.mining.calls.results import FailureRules
-from afterwit.mining.detectors.loops import find_repeats
+from afterwit.mining.detectors import chief_signature, detect
+from afterwit.mining.detectors.detector import Evidence
+from afterwit.mining.detectors.replies import phrases_in
 from afterwit.mining.excerpt import excerpt_of
 from afterwit.mining.failures import failure_path
 from afterwit.mining.feedback import as_reported, feedback_in
 from afterwit.mining.findings import work_out_findings
 from afterwit.mining.mined_turn import MinedTurn
-from afterwit.mining.notes import corrections_of, lessons_of
+from afterwit.mining.notes import corrections_of, lessons_of, spent_in
 from afterwit.mining.priority import HIGH_PRIORITY, priority_of
 from afterwit.mining.ranking import features_of, ranker_signal
 from afterwit.mining.repairs.comparing import Repairs
-from afterwit.mining.signals import Signals
-from afterwit.mining.spending import spent_in
-from afterwit.mining.wording import Names
 from afterwit.settings.mining import MiningSettings
 from afterwit.text.redaction import Redactor
 from afterwit.text.tool_names import tidied
@@ -56,11 +56,10 @@ class Miner:
 
     def mine(self, turn: Turn) -> MinedTurn:
         name, redactor = self._name, self._redactor
-        activity = read_activity(turn.events, self._rules)
+        activity = read_activity(turn, self._rules)
         if activity.failed:
             drop_false_alarms(activity, self._actions)
         agent, outcome = name(activity.agent or DEFAULT_AGENT), activity.outcome
-        signals = Signals(turn, activity, name)
         if knows_secrets := bool(activity.failed) or outcome == "error":
             redactor = redactor.knowing(activity.inputs())
 
@@ -72,7 +71,6 @@ class Miner:
             repairs = Repairs(activity.calls, self._actions, redactor)
             path, chief = failure_path(turn, setbacks, agent, redactor, name, repairs)
             signature = chief.signature
-            signals.of_failures(len(setbacks), path)
 
         loops: list[Loop] = []
         if repeats := find_repeats(activity.calls, turn.events):
@@ -80,22 +78,25 @@ class Miner:
                 Loop(tool=name(call.tool), count=count) for call, count in ends(repeats.loops, _MOST_LOOPS)
             ]
             loops = ends_within(loops, _LOOP_BYTES)
-            signals.of_repeats(repeats)
-
-        if outcome == "error":
-            signals.of_error(redactor)
-        elif activity.reply is None:
-            signals.of_missing_end()
-        elif activity.reply.text:
-            signals.of_reply(activity.reply.text, setbacks)
-        if corrections := corrections_of(activity, redactor) if activity.notes else None:
-            signals.of_corrections(corrections)
-        signals.of_calls()
-
-        priority = priority_of(sum([signal.weight for signal in signals.found]))
-        if signature is None and signals.found:
-            signature = signals.strongest_kind(suspect=priority >= HIGH_PRIORITY)
-        found, ranked_by = signals.found, None
+        corrections = corrections_of(activity, redactor) if activity.notes else None
+        bad_outcome = outcome if outcome in ("error", "incomplete") else None
+        reply = activity.reply.text if activity.reply and not bad_outcome else None
+        seen = Evidence(
+            activity=activity,
+            calls=activity.calls,
+            setbacks=setbacks,
+            failures=path,
+            repeats=repeats,
+            corrections=corrections,
+            bad_outcome=bad_outcome,
+            reply=reply or "",
+            phrases=phrases_in(reply) if reply else [],
+            redactor=redactor,
+        )
+        found, ranked_by = detect(turn, seen, name), None
+        priority = priority_of(sum([signal.weight for signal in found]))
+        if signature is None and found:
+            signature = chief_signature(found, is_suspect=priority >= HIGH_PRIORITY)
         if self.ranker and (learned := self.ranker.agents.get(agent)):
             found.append(ranker_signal(learned, features_of(turn, activity.calls, found)))
             priority, ranked_by = priority_of(sum(signal.weight for signal in found)), self.ranker.version

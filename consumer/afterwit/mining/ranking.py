@@ -10,7 +10,8 @@ from afterwit.contracts.events import AGENT_MESSAGE, REPLY, REQUEST, USER_MESSAG
 from afterwit.contracts.ranker import AgentRanker
 from afterwit.contracts.reflection import Signal
 from afterwit.mining.calls.activity import Call
-from afterwit.mining.priority import BIAS, WEIGHTS
+from afterwit.mining.detectors import DETECTORS
+from afterwit.mining.priority import BIAS
 from afterwit.turns.turn import Turn
 
 RANKER_SIGNAL: Final = "ranker"
@@ -51,7 +52,7 @@ def features_of(
         "reply length": sum(len(text) for speaker, text in said if speaker == "reply:"),
     }
     numbers = {name: _COUNTS_BESIDE_WORDS * math.log1p(count) for name, count in counts.items()}
-    numbers[BUILT_IN] = BIAS + sum(signal.weight for signal in signals if signal.name in WEIGHTS)
+    numbers[BUILT_IN] = BIAS + sum(signal.weight for signal in signals if signal.name in DETECTORS)
     return Features(terms, numbers)
 
 

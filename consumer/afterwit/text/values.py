@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, Final
 
 import msgspec
@@ -118,6 +119,14 @@ def parsed(text: str) -> Any:
         return _decode(_REPR_TOKEN.sub(_as_json, text))
     except (ValueError, RecursionError):
         return None
+
+
+def unpacked(value: Any) -> Any:
+    """The object or array that a text holds as JSON. Anything else stays as it is, Python's `repr` too."""
+    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+        with suppress(NotJson):
+            return read_json(value)
+    return value
 
 
 def unquoted(literal: str) -> str:

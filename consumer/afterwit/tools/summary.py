@@ -1,13 +1,13 @@
 """Ranks the kinds of failure in a stream of reflections."""
 
 import heapq
-from collections.abc import Iterator
 from typing import Final, Literal
 
 from pydantic import BaseModel, Field
 
-from afterwit.contracts.reflection import Category, Failure, ProposedChange, Reflection, Signal
+from afterwit.contracts.reflection import Category, Finding, ProposedChange, Reflection
 from afterwit.critique.rules import propose
+from afterwit.mining.findings import failures_behind, findings_of
 
 MOST_KINDS: Final = 5000
 
@@ -19,10 +19,11 @@ class KindExample(BaseModel):
 
 
 class FailureKind(BaseModel):
-    """One signature of one agent."""
+    """The findings of one signature and one agent."""
 
     schema_version: Literal[1] = 1
     signature: str
+    title: str
     agent: str
     tool: str | None
     signal: str | None = Field(description="The signal's name, if this is no failed call or check.")
@@ -31,7 +32,7 @@ class FailureKind(BaseModel):
     transient: bool
     turns: int = 0
     failures: int = Field(0, description="How often it happened; a turn may hold several.")
-    recovered: int = Field(0, description="The turns in which its last occurrence was recovered.")
+    recovered: int = Field(0, description="The turns in which the agent got past it each time.")
     example: KindExample
     proposed_change: ProposedChange
     source: Literal["model", "rules"] = "rules"
@@ -47,16 +48,13 @@ class Summary:
         self._kinds: dict[tuple[str, str], FailureKind] = {}
 
     def add(self, reflection: Reflection) -> None:
-        occurrences: dict[tuple[str, str], list[Failure | Signal]] = {}
-        for key, finding in _findings(reflection):
-            occurrences.setdefault(key, []).append(finding)
         self.turns += 1
-        for key, findings in occurrences.items():
-            last = findings[-1]
-            kind = self._kinds.get(key) or self._kinds.setdefault(key, _new_kind(*key, last, reflection))
+        for finding in findings_of(reflection):
+            key = finding.agent, finding.signature
+            kind = self._kinds.get(key) or self._kinds.setdefault(key, _new_kind(finding, reflection))
             kind.turns += 1
-            kind.failures += len(findings)
-            kind.recovered += isinstance(last, Failure) and last.recovered
+            kind.failures += len(failures_behind(reflection, finding)) or 1
+            kind.recovered += finding.recovered
             by_model = reflection.source in ("model", "reused") and reflection.signature == kind.signature
             if by_model and reflection.proposed_change and kind.source == "rules":
                 kind.proposed_change, kind.source = reflection.proposed_change, "model"
@@ -74,29 +72,18 @@ def _rank(kind: FailureKind) -> tuple[int, int, str, str]:
     return -kind.turns, kind.recovered, kind.agent, kind.signature
 
 
-def _findings(reflection: Reflection) -> Iterator[tuple[tuple[str, str], Failure | Signal]]:
-    for failure in reflection.failure_path:
-        yield (failure.agent, failure.signature), failure
-    for signal in reflection.signals:
-        if signal.signature:
-            yield (signal.agent or reflection.agent, signal.signature), signal
-
-
-def _new_kind(agent: str, signature: str, finding: Failure | Signal, reflection: Reflection) -> FailureKind:
-    critique = propose(reflection, signature)
-    failure = finding if isinstance(finding, Failure) else None
+def _new_kind(finding: Finding, reflection: Reflection) -> FailureKind:
+    critique = propose(reflection, finding.signature)
+    failures = failures_behind(reflection, finding)
+    signals = (signal for signal in reflection.signals if signal.signature == finding.signature)
     return FailureKind(
-        signature=signature,
-        agent=agent,
-        tool=finding.tool,
-        signal=finding.name if isinstance(finding, Signal) else None,
-        category=failure.category if failure else critique.proposed_change.category,
-        pattern=finding.pattern or "",
-        transient=failure.transient if failure else False,
+        **finding.model_dump(include={"signature", "title", "agent", "tool", "category", "transient"}),
+        signal=None if failures else finding.name or finding.kind,
+        pattern=next((origin.pattern for origin in failures or signals), None) or "",
         example=KindExample(
             trace_id=reflection.telemetry_ref.trace_id,
             reflection_id=reflection.reflection_id,
-            error=failure.error if failure else critique.rationale,
+            error=failures[-1].error if failures else critique.rationale,
         ),
         proposed_change=critique.proposed_change,
     )

@@ -5,7 +5,8 @@ import unicodedata
 import pytest
 
 from afterwit.critique.rules import propose
-from afterwit.mining.signatures.categories import category_v1_of
+from afterwit.mining.findings import earlier_signatures
+from afterwit.mining.signatures.categories import category_by_words
 from afterwit.mining.signatures.recipe import failure_signature
 from tests.support.mining import MINER, call, failed_call, mine, reply, turn_of
 
@@ -44,6 +45,7 @@ def test_an_exit_code_is_found_wherever_it_stands(result):
         [{"url": "https://a.example", "content": None, "error": "blocked by robots.txt"}],
         {"items": [{"path": "a.pdf", "success": False, "error": "encrypted"}], "count": 1},
         PRINTED.format(True),
+        {"response_status": "Error", "message": "no such meter"},
         {"content": [{"type": "text", "text": "Error: sold out"}], "resultType": "complete"},
         "Erreur : accès refusé",
         "エラー：ファイルが見つかりません",
@@ -66,6 +68,7 @@ def test_an_unflagged_failure_is_found(result):
         {"results": [{"id": 7, "error": "the job ran out of memory"}]},
         [{"level": "ERROR", "error": "disk full"}],
         PRINTED.format(False),
+        {"job": 7, "job_status": "error", "message": "out of memory"},
         "Fehler: 0, Warnungen: 2",
         "Fehlerbehandlung in Python",
         "失败是成功之母",
@@ -153,7 +156,7 @@ def test_version_1_of_a_signature_rests_on_the_old_pattern():
     old = "Client error <*> for url <*>"
     found = failure("Client error '422 Unprocessable Entity' for url 'https://a.example/1'")
     assert (found.signature_v1, found.category) == (
-        failure_signature("tool", category_v1_of(old), old),
+        failure_signature("tool", category_by_words(old), old),
         "bad_arguments",
     )
 
@@ -178,3 +181,45 @@ def test_common_errors_have_their_category_in_other_languages(error, category):
 def test_an_id_with_other_punctuation_is_the_same_id(old, new, recovered):
     events = failed_call("get_item", "That cannot work", {"id": old}), call("get_item", {"id": new})
     assert mine(*events, reply()).failure_path[0].recovered is recovered
+
+
+@pytest.mark.parametrize(
+    ("error", "category"),
+    [
+        ("field permission_level has a wrong type", "bad_arguments"),
+        ("timeout must be a positive integer", "bad_arguments"),
+        ("conflict_policy: must be one of skip, replace", "bad_arguments"),
+        ("missing required parameter network", "bad_arguments"),
+        ("invalid permission level", "bad_arguments"),
+        ("credential name is required", "bad_arguments"),
+        ("network id not found", "not_found"),
+        ("maintenance window 7 does not exist", "not_found"),
+        ("could not find quota rule", "not_found"),
+        ("no such network", "not_found"),
+        ("dns record already exists", "conflict"),
+        ("API key not found", "authorization"),
+        ("authentication is required", "authorization"),
+        ("invalid access token", "authorization"),
+        ("permission denied: user must be an admin", "authorization"),
+        ("unknown network error", "unavailable"),
+        ("network is unreachable", "unavailable"),
+        ("rate_limit_exceeded", "rate_limit"),
+        ("tool lookup not found", "unknown_tool"),
+    ],
+)
+def test_what_is_said_of_a_thing_decides_and_not_its_name(error, category):
+    assert failure(error).category == category
+
+
+def test_a_field_of_the_tools_schema_is_only_a_name():
+    tools = [{"name": "tool", "parameters": {"properties": {"network_mode": {}}}}]
+    events = failed_call("tool", "give network_mode in a format we know")
+    assert mine(events).failure_path[0].category == "unavailable"
+    found = mine({"operation": "request_received", "tools": tools}, events)
+    assert found.failure_path[0].category == "bad_arguments"
+
+
+def test_a_corrected_category_leads_back_to_the_released_signature():
+    found = mine(failed_call("tool", "network id not found"), reply())
+    released = failure_signature("tool", "unavailable", "network id not found")
+    assert released in earlier_signatures(found, found.findings[0])

@@ -1,6 +1,6 @@
 import pytest
 
-from afterwit.mining.detectors.loops import LoopCounter
+from afterwit.mining.calls.repeats import LoopCounter
 from tests.support.mining import call, failed_call, mine, reply
 
 

@@ -1,14 +1,9 @@
 import json
-import string
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from afterwit.mining import Miner
-from afterwit.mining.calls import results
-from afterwit.mining.calls.trouble_words import may_tell_of_trouble
 from afterwit.settings.mining import MiningSettings
 from afterwit.text.redaction import Redactor
 from tests.support.mining import call, completed, failed_call, mine, reply
@@ -119,13 +114,6 @@ MENTIONS = [
 @pytest.mark.parametrize("result", FAILURES, ids=lambda result: ascii(result)[:40])
 def test_a_result_that_reports_an_error_is_a_failure(result):
     assert mine(call("tool", result=result)).failures == 1
-
-
-@pytest.mark.parametrize("rule", [results._OPENS_WITH_ERROR, results._IS_ERROR_LINE], ids=["opens", "line"])
-@settings(max_examples=300)
-@given(data=st.data())
-def test_the_quick_look_lets_through_all_that_a_rule_would_match(rule, data):
-    assert may_tell_of_trouble(data.draw(st.from_regex(rule, fullmatch=True, alphabet=string.printable)))
 
 
 @pytest.mark.parametrize("result", MENTIONS, ids=lambda result: ascii(result)[:40])

@@ -2,7 +2,8 @@ import math
 
 import pytest
 
-from afterwit.mining.priority import BIAS, FLOORS, HIGH_PRIORITY, WEIGHTS
+from afterwit.mining.detectors import DETECTORS
+from afterwit.mining.priority import BIAS, HIGH_PRIORITY
 from tests.support.mining import call, failed_call, mine, reply
 
 
@@ -52,7 +53,7 @@ def test_the_listed_signals_add_up_to_the_priority():
 
 
 def test_no_weight_is_below_its_floor():
-    assert all(WEIGHTS[name] >= floor > 0 for name, floor in FLOORS.items())
+    assert all(each.weight >= (each.least_weight or 0) for each in DETECTORS.values())
 
 
 @pytest.mark.parametrize(
@@ -141,7 +142,29 @@ def test_corrections_are_summed_and_a_post_mortem_gives_the_signature():
 
 
 @pytest.mark.parametrize(
-    ("tool", "writes"), [("return_items", 1), ("exchangeItems", 1), ("get_return_policy", 0)]
+    "tool",
+    ["return_items", "exchangeItems", "query_and_delete", "find_or_create", "list_delete", "set_status"],
 )
-def test_returns_and_exchanges_are_writes(tool, writes):
-    assert ("writes" in names(call(tool), reply())) == writes
+def test_a_tool_that_changes_something_is_a_write(tool):
+    assert "writes" in names(call(tool), reply())
+
+
+@pytest.mark.parametrize(
+    "tool", ["return_policy", "get_return_policy", "refund_status", "book_search", "check_for_update"]
+)
+def test_a_tool_that_only_tells_about_a_change_is_no_write(tool):
+    assert "writes" not in names(call(tool), reply())
+
+
+@pytest.mark.parametrize(
+    ("tool", "annotations", "writes"),
+    [
+        ("send_preview", {"readOnlyHint": True, "destructiveHint": True}, False),
+        ("get_ticket", {"readOnlyHint": False}, True),
+        ("purge", {"destructiveHint": True}, True),
+        ("send_mail", {"title": "Mail"}, True),
+    ],
+)
+def test_a_tools_own_annotations_outweigh_its_name(tool, annotations, writes):
+    request = note("request_received", tools=[{"name": tool, "annotations": annotations}])
+    assert ("writes" in names(request, call(f"mcp__shop__{tool}"), reply())) is writes

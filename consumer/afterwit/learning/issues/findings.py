@@ -13,7 +13,7 @@ from typing import NamedTuple
 from afterwit.contracts.events import DEFAULT_AGENT
 from afterwit.contracts.reflection import Category, Failure, Reflection, Signal
 from afterwit.mining.advice import FOR_SIGNALS
-from afterwit.mining.detectors.loops import LOOP_THRESHOLD
+from afterwit.mining.calls.repeats import LOOP_THRESHOLD
 from afterwit.mining.repairs.wording import is_rule
 from afterwit.mining.signatures.categories import TRANSIENT, category_of
 from afterwit.mining.signatures.recipe import pattern_of, signature_of

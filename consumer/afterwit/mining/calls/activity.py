@@ -21,15 +21,17 @@ from afterwit.contracts.events import (
     GATE_BLOCKED,
     REPLY,
     REQUEST,
+    RESULT_HIDDEN,
     USER_MESSAGE,
 )
 from afterwit.contracts.reflection import Cut, Outcome
-from afterwit.mining.calls.purposes import Purpose, purpose_of, purpose_of_transfer
+from afterwit.mining.calls.purposes import Purpose, declared_purpose, purpose_of, purpose_of_transfer
 from afterwit.mining.calls.results import NO_MESSAGE, FailureRules
 from afterwit.text.tool_names import LONGEST_NAME, tidied
 from afterwit.text.values import as_text
 from afterwit.turns.events import Event
 from afterwit.turns.pairing import CALL_ENDS, OpenCalls
+from afterwit.turns.turn import Turn
 
 UNNAMED: Final = "unknown"
 
@@ -67,6 +69,7 @@ class Activity(msgspec.Struct, gc=False):
     unread: list[Any] = []
     cut: Cut | None = None
     requested: int = 0  # All calls, those in gaps too.
+    hidden: int = 0  # Results that the instrumentation left out.
     last_cut_call: int = -1  # The index of the last gap that held a call.
 
     def inputs(self) -> Iterator[Any]:
@@ -87,7 +90,7 @@ class Activity(msgspec.Struct, gc=False):
         return "paused" if self.reply.paused else "replied"
 
 
-def read_activity(events: list[Event], rules: FailureRules) -> Activity:
+def read_activity(turn: Turn, rules: FailureRules) -> Activity:
     activity = Activity()
     calls, failed = activity.calls, activity.failed
     # Most calls end before the next one starts, and never enter `waiting`.
@@ -98,7 +101,7 @@ def read_activity(events: list[Event], rules: FailureRules) -> Activity:
     after_gap = False
     agent = session_id = version = None
 
-    for index, event in enumerate(events):
+    for index, event in enumerate(turn.events):
         operation = event.operation
         if event.user_id is not None and activity.user_id in (None, ""):
             activity.user_id = event.user_id
@@ -146,6 +149,8 @@ def read_activity(events: list[Event], rules: FailureRules) -> Activity:
             call.end = index
             if call.number is not None:
                 call.result = event.result
+                if event.status == RESULT_HIDDEN and event.result is None:
+                    activity.hidden += 1
                 call.error = rules.error_of(event, call.tool)
                 if call.error is not None:
                     failed.append(call)
@@ -165,6 +170,8 @@ def read_activity(events: list[Event], rules: FailureRules) -> Activity:
         else:
             activity.notes.append(event)
 
+    if calls and activity.talk and b"annotations" in activity.talk[0].record:
+        _take_declared_purposes(turn, calls)
     if len(failed) > 1:
         failed.sort(key=lambda call: call.start)
     activity.agent, activity.session_id, activity.requested = agent, session_id, requested
@@ -184,6 +191,16 @@ def _call(event: Event, index: int) -> Call:
 def _named(given: str) -> tuple[str, Purpose]:
     tool = tidied(given) or UNNAMED
     return tool, purpose_of(tool[:LONGEST_NAME])
+
+
+def _take_declared_purposes(turn: Turn, calls: list[Call]) -> None:
+    """What a tool says of itself outweighs its name, before which an MCP client may put its server's."""
+    declared = {tool.name: declared_purpose(tool.annotations) for tool in turn.declared_tools}
+    for call in calls:
+        if call.purpose is not Purpose.TO_PERSON:
+            call.purpose = (
+                declared.get(call.tool) or declared.get(call.tool.rpartition("__")[2]) or call.purpose
+            )
 
 
 def _has_starts(calls: list[Call]) -> bool:

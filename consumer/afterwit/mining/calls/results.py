@@ -1,15 +1,16 @@
 """Tells a result that reports a failure from one that merely mentions errors."""
 
 import re
+import unicodedata
 from fnmatch import fnmatchcase
 from http import HTTPStatus
 from typing import Any, Final
 
 from afterwit.contracts.events import CALL_FAILED, GATE_BLOCKED
 from afterwit.mining.calls.exits import EXIT_FIELDS, exit_in, exit_in_text
-from afterwit.mining.calls.trouble_words import may_tell_of_trouble
-from afterwit.mining.signatures.languages import opens_with_error_label
+from afterwit.mining.signatures.languages import LABELS
 from afterwit.settings.mining import MiningSettings, tool_pattern
+from afterwit.text.matching import matching
 from afterwit.text.values import ANSI, STRING, as_text, parsed, unquoted
 from afterwit.turns.events import Event
 
@@ -21,57 +22,56 @@ _MOST_WRAPPERS: Final = 8
 _FAILED_STATUSES: Final = frozenset({"error", "timeout", "failed"})
 
 _REASONS = "|".join(re.escape(status.phrase.lower()) for status in HTTPStatus if status >= 400)
-_NOTHING = r"(?!\s*(?:null|none|nil|false|0|n/a|\"\")\s*(?:$|[\n,;.]\s|\n))"
 # A silent 1 is how grep, diff and test say no.
-_FAILING_EXIT = r"(?:code|status):?\ (?:1\s+\S|[2-9]|1\d)"
-_TOPICS = "handling(?!\\ request)|reporting|tracking|logging|monitoring|budgeting|correcting|string"
+_FAILING_EXIT = r"(?:code|status):? (?:1\s+\S|[2-9]|1\d)"
 _SUBJECT = (
     "api|argument|auth|authentication|authorization|call|client|command|connection|database|execution|fetch"
     "|function|http|input|internal|login|mcp|network|operation|parse|permission|query|request|rpc|runtime"
     "|search|server|service|sql|syntax|system|tool|unexpected|unhandled|unknown|upstream|validation"
 )
-# Matched against the lower-cased head of a result. A new wording may need a word in `trouble_words`.
-_OPENS_WITH_ERROR = re.compile(
-    rf"""error(?:\s*[:!]{_NOTHING} | \.?\s*$ | \.\s | \s-\s | \n | \s?[\[(](?!s\))
-            | \ (?:code:?\ )?-?\d+\s*(?:$|[-:(,.]|{_REASONS})
-            | \ (?!{_TOPICS})[a-z]+ing\b | \ (?:while|when|during|from|occurred|in\ (?:tool|call|function))\b
-            | \ in\ [\w.]+(?:\(.*\)\ ?:|:\ ))
-      | err:{_NOTHING} | \[error\]:
-      | exception(?::{_NOTHING}|\ in\ thread|\ occurred|\ raised|\ while)
-      | traceback\ \(most\ recent | fatal(?:\ error)?: | panic: | npm\ err(?:or|!)
-      | fail(?:ed\ to\ |ed:(?!\s*\d+\s*(?:$|[,\n])){_NOTHING}|ure:{_NOTHING}|ed\ with\ )
-      | (?:(?:sorry|oops)[,.!]\ )?an?\ (?:\w+\ )?(?:error|exception)\ (?:has\ )?(?:occurred|was\ raised)
-      | <(?:tool_use_error|tool_error|error)> | <returncode>(?!0|1</returncode>\s*<output>\s*</)
-      | http(?:/[\d.]+|\ error|\ status)?:?\ [45]\d\d\b(?!\ (?:means|is|errors|explained))
-      | [45]\d\d[ :-]+(?:{_REASONS}|client\ error|server\ error)(?!\ (?:means|is|errors|explained))
-      | (?:exit|process\ exited\ with|command\ exited\ with)\ {_FAILING_EXIT}
-      | \w+\ (?:verification|execution)\ failed:{_NOTHING}
-      | \d+\ validation\ errors?\b | unknown\ tool\b | mcp\ error\b
-      | (?:/bin/)?(?:ba|z)?sh:\ .*(?:not\ found|permission\ denied|no\ such\ file|syntax\ error)
-      | (?:(?:{_SUBJECT})\ ){{1,3}}(?:(?:error|exception):{_NOTHING}|failed(?::|\ with\ |\ at\ line\ ))
-    """,
-    re.VERBOSE,
+_LABELS = LABELS.replace(r"\w", r"[\pL\d_]")  # In RE2, `\w` is ASCII.
+_OPENINGS: Final = (
+    r"error(?:\s*[:!]|\.?\s*$|\.\s|\s-\s|\n|\s?[\[(])",
+    rf"error (?:code:? )?-?\d+\s*(?:$|[-:(,.]|{_REASONS})",
+    r"error (?:[a-z]+ing|while|when|during|from|occurred|in (?:tool|call|function))\b",
+    r"error in [\w.]+(?:\(.*\) ?:|: )|err:|\[error\]:|exception(?::| in thread| occurred| raised| while)",
+    r"traceback \(most recent|fatal(?: error)?:|panic:|npm err(?:or|!)|failed(?::| to | with )|failure:",
+    r"(?:(?:sorry|oops)[,.!] )?an? (?:\w+ )?(?:error|exception) (?:has )?(?:occurred|was raised)",
+    r"<(?:tool_use_error|tool_error|error|returncode)>",
+    rf"http(?:/[\d.]+| error| status)?:? [45]\d\d\b|[45]\d\d[ :-]+(?:{_REASONS}|client error|server error)",
+    rf"(?:exit|process exited with|command exited with) {_FAILING_EXIT}",
+    r"\w+ (?:verification|execution) failed:|\d+ validation errors?\b|unknown tool\b|mcp error\b",
+    r"(?:/bin/)?(?:ba|z)?sh: .*(?:not found|permission denied|no such file|syntax error)",
+    rf"(?:(?:{_SUBJECT}) ){{1,3}}(?:error:|exception:|failed(?::| with | at line ))",
+    rf"(?:{_LABELS})(?: ?[:\x{{ff1a}}]|[.\x{{3002}}!]?$)",
+    r"(?-i:[\w.]*(?:\wError|\wException|[a-z]Timeout)(?::|\(|\s*$| - ))",
+    r"(?-i:(?:\w+\.)+(?:errors|exceptions)\.[A-Z]\w+: )",
 )
 # A document or a log may open like this too, so these count only in a short result of one line.
-_IS_ERROR_LINE = re.compile(
-    rf"""(?:unable\ to|could\ not|couldn't|cannot|can't)\ (?!find\ any) | something\ went\ wrong
-      | \[(?:error|fatal)\] | failed\.?$ | timed\ out\b | timeout(?:$|\ (?:after|while|waiting|exceeded))
-      | (?:permission|access)\ denied | rate\ limit(?:ed|\ exceeded|\ reached) | quota\ exceeded
-      | (?:unauthori[sz]ed|forbidden|too\ many\ requests|service\ unavailable|bad\ gateway|bad\ request)
-            (?:$|[:.!])
-      | invalid\ (?:api\ key|token|credentials|arguments?|parameters?|input|request|json|(?:\w+[ _])?id)\b
-      | there\ was\ (?:an\ error|a\ problem)\b | tool\ \S+\ (?:not\ found|does\ not\ exist)
-      | [a-z]+\ failed:\ (?!\d+\s*(?:$|,)){_NOTHING} | errors:\ (?=[a-z]){_NOTHING} | socket\.\w+:\s
-      | missing\ required\ | no\ such\ (?:file|tool|table)
-      | (?:the\ )?(?:(?:{_SUBJECT})\ ){{1,3}}(?:error\.?$|failed\b|timed\ out|refused|reset\ by)
-      | [\w-]+:\ .*:\ (?:no\ such\ file\ or\ directory|permission\ denied|command\ not\ found)$
-      | e(?:conn[a-z]+|timedout|noent|acces|notfound)\b
-    """,
-    re.VERBOSE,
+_ERROR_LINES: Final = (
+    r"(?:unable to|could not|couldn't|cannot|can't) |something went wrong|there was (?:an error|a problem)\b",
+    r"\[(?:error|fatal)\]|failed\.?$|timed out\b|timeout(?:$| (?:after|while|waiting|exceeded))",
+    r"(?:permission|access) denied|rate limit(?:ed| exceeded| reached)|quota exceeded",
+    r"(?:unauthori[sz]ed|forbidden|too many requests|service unavailable|bad gateway|bad request)(?:$|[:.!])",
+    r"invalid (?:api key|token|credentials|arguments?|parameters?|input|request|json|(?:\w+[ _])?id)\b",
+    r"tool \S+ (?:not found|does not exist)|missing required |no such (?:file|tool|table)",
+    r"[a-z]+ failed: (?:\D|\d+\s*[^\d\s,])|errors: [a-z]|socket\.\w+:\s",
+    rf"(?:the )?(?:(?:{_SUBJECT}) ){{1,3}}(?:error\.?$|failed\b|timed out|refused|reset by)",
+    r"[\w-]+: .*: (?:no such file or directory|permission denied|command not found)$",
+    r"e(?:conn[a-z]+|timedout|noent|acces|notfound)\b",
 )
-_OPENS_WITH_EXCEPTION = re.compile(
-    r"[\w.]++(?:(?<=\wError)|(?<=\wException)|(?<=[a-z]Timeout))(?::|\(|\s*$| - )"
-    r"|(?:\w++\.)+?(?:errors|exceptions)\.[A-Z]\w++: "
+# Every result is tried against these, so RE2 tries them all in one pass.
+_wordings_in = matching(f"^(?:{'|'.join(wordings)})" for wordings in (_OPENINGS, _ERROR_LINES))
+_OPENING: Final = 0
+# What opens like an error, but says that there is none or only talks about errors.
+_ONLY_A_MENTION = re.compile(
+    r"(?:\w+ )*(?:err|errors?|exception|failed|failure)\s*[:!]"
+    r"""\s*(?:null|none|nil|false|0|n/a|"")\s*(?:$|[\n,;.]\s|\n)"""
+    rf"|(?:{LABELS}) ?[:\uff1a]\s*(?:0|null|none|无|無|なし)(?!\w)"
+    r"|failed:\s*\d+\s*(?:$|[,\n])|error\s?[\[(]s\)|(?:unable to|could not|couldn't|cannot|can't) find any"
+    r"|error (?:handling(?! request)|reporting|tracking|logging|monitoring|budgeting|correcting|string)"
+    rf"|(?:http\S*(?: error| status)?:? [45]\d\d|[45]\d\d[ :-]+(?:{_REASONS})) (?:means|is|errors|explained)"
+    r"|<returncode>(?:0|1</returncode>\s*<output>\s*</)"
 )
 _DECORATION = " \t\r\n#*\ufeff\u274c\u2717\u2718\u26a0\ufe0f"
 
@@ -97,7 +97,7 @@ _WRAPPED_FIELDS = (
 )
 _TELLING_FIELDS = frozenset(
     {"error", "Error", "errors", "errorMessage", "error_message", "isError", "is_error", "ok", "success"}
-    | {*_HTTP_FIELDS, *EXIT_FIELDS, *_WRAPPED_FIELDS, *_LIST_FIELDS, "stdout"}
+    | {*_HTTP_FIELDS, *EXIT_FIELDS, *_WRAPPED_FIELDS, *_LIST_FIELDS, "stdout", "message"}
 )
 # An object with only these fields speaks of the call itself. Any other is a record that the call fetched.
 _ENVELOPE_FIELDS = _TELLING_FIELDS - {*_LIST_FIELDS, "stdout"} | {
@@ -124,7 +124,7 @@ def error_in(result: Any, depth: int = 0) -> str | None:
     if depth > _MOST_WRAPPERS:
         return None
     if type(result) is str:
-        return _error_in_text(result, depth) if may_tell_of_trouble(result) else None
+        return _error_in_text(result, depth)
     if type(result) is dict:
         return None if _TELLING_FIELDS.isdisjoint(result) else _error_in_fields(result, depth)
     if type(result) is list and result:
@@ -183,14 +183,10 @@ def _error_in_text(text: str, depth: int) -> str | None:
             return error_in(document, depth + 1)
         if _CUT_OFF_ERROR.match(head.lower()):
             return text
-    lowered = head.lower()
-    if (
-        _OPENS_WITH_ERROR.match(lowered)
-        or _OPENS_WITH_EXCEPTION.match(head)
-        or (len(text) <= _SHORT and _IS_ERROR_LINE.match(lowered.rstrip()) and "\n" not in text.strip())
-        or opens_with_error_label(lowered)
-    ):
-        return text
+    if wordings := _wordings_in(unicodedata.normalize("NFC", head.rstrip())):
+        is_one_line = len(text) <= _SHORT and "\n" not in text.strip()
+        if (is_one_line or _OPENING in wordings) and not _ONLY_A_MENTION.match(head.lower()):
+            return text
     return str(ended) if (ended := exit_in_text(text)) and ended.failed else None
 
 
@@ -210,7 +206,10 @@ def _error_in_fields(result: dict[str, Any], depth: int) -> str | None:
         item = next(iter(lists[0]))
         if type(item) is dict and _is_only_an_error(item):
             return error_in(item, depth + 1)
-    status = get("status")
+    # A status may be under a name of the tool's own, if only its message stands beside it.
+    own = [name for name in result if name not in _ENVELOPE_FIELDS]
+    is_status = len(own) == 1 and "message" in result and own[0].lower().endswith(("status", "state"))
+    status = get(own[0] if is_status else "status")
     status = status.lower() if type(status) is str else None
     if status == "error" and "id" not in result and "name" not in result:
         return as_text(result)

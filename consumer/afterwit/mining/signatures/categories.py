@@ -74,15 +74,33 @@ _RULES = [(category, re.compile(words)) for category, words in _BY_WORDS]
 _WORD_BREAK = re.compile(r"_|(?<=[a-z])(?=[A-Z])")
 
 
-# A field may be called `timeout` or `network`. These are the places where an error names one.
-_MISLEADING = r"(?:timeout|deadline|network|quota|rate.?limit)\w*"
-_FIELD_NAME = re.compile(
-    r"(?i)(?<!\S)\S++(?= (?:(?:must|should|has to|needs to) (?:be|have|not|contain|match|start|end)\b"
+# A field or a record may be called `timeout` or `network`. What is said of a thing decides, never its name.
+IDENTIFIER: Final = re.compile(r"\b[a-z]+(?:_[a-z]+|[A-Z][a-z]+)+\b(?! (?:exceeded|reached|expired|of)\b)")
+_NOUN = r"(?!(?:[a-z]+(?:ed|able)|out|and|or|but|because|due|to|for|in|on|is|was|not)\b)[\w-]++"
+_THING = rf"(?P<thing>{_NOUN}(?: {_NOUN}){{0,2}})"
+_OF_ITS_FORM = (
+    r"(?:must|should|has to|needs to) (?:be|have|not|contain|match|start|end)\b"
     r"(?! (?:provided|set|configured))|cannot be (?:negative|empty|null|zero)|is a required"
-    r"|(?:is )?out of range|is not (?:a valid|an? (?:integer|number|string))))"
-    rf"|\b{_MISLEADING}(?=:? (?:is required|is invalid|expected an? ))|(?<=invalid ){_MISLEADING}"
-    r"|(?P<label>\b(?:(?:missing|required|unknown|unexpected|unrecogni[sz]ed|unsupported)"
-    r" (?:field|parameter|param|argument|property|option|flag)s?|invalid value for):? )\S+"
+    r"|(?:is )?(?:out of range|too (?:long|short|large|small))|is not (?:of type|an? )"
+    r"|has (?:an? |the )?(?:wrong|invalid|incorrect|type)|expect(?:ed|s) an? "
+)
+_OF_ITS_PRESENCE = (
+    r"(?:is |are |was )?(?:required|missing|invalid|not valid|not found)"
+    r"|does(?: not|n't) exist|already exists"
+)
+_FIELD = r"(?:field|parameter|param|argument|property|attribute|option|flag|column|table|value|type)s?"
+_NAMED_THINGS: Final = [
+    re.compile(expression, re.IGNORECASE)
+    for expression in (
+        rf"(?<![\w-]){_THING}(?: <\*>)?:? (?:(?P<surely>{_OF_ITS_FORM})|{_OF_ITS_PRESENCE})",
+        r"\b(?:invalid|unknown|missing|unsupported|unrecogni[sz]ed|wrong|no such|(?:not|n't) find)"
+        rf"(?: required)?(?P<surely> {_FIELD}(?: for| of)?)?:? {_THING}",
+    )
+]
+# Where the thing is one of these, its name does say what went wrong: "API key not found".
+_TELLING_THING = re.compile(
+    r"(?i)(?:key|token|credentials?|authenticat\w+|authori[sz]ation(?: header)?|permissions?|log ?in|scope"
+    r"|error|exception|failure|issue)$|\b(?:tool|function|method)\b"
 )
 _SHELL_SYNTAX = re.compile(
     r"(?:\(eval\)|\b(?:ba|z)?sh):.*(?:no matches found|unknown \w+ (?:specifier|attribute)|bad (?:pattern"
@@ -92,7 +110,8 @@ _SHELL_SYNTAX = re.compile(
 _CORRECTS_THE_CALLER = re.compile(
     r"(?i)\b(?:must|should(?! (?:not|never) happen)|needs an?|looks? like|did you mean|format"
     r"|add up|sum|mismatch|(?:not|n't) equal|(?:unknown|unexpected) (?:arg|param)\w*"
-    r"|(?:start|end)s? with|such as|instead|at (?:most|least)|one of|cannot be)\b"
+    r"|(?:start|end)s? with|such as|instead|at (?:most|least)|one of|cannot be"
+    r"|(?:wrong|incorrect) (?:type|value)|not of type|too (?:short|small))\b"
 )
 # Faults of the host, though their words are those of a wrong id or a wrong argument.
 _OUTAGE = re.compile(
@@ -113,14 +132,18 @@ _BROKEN_HOST = re.compile(
 
 
 @lru_cache(maxsize=4096)
-def category_of(pattern: str) -> Category:
+def category_of(pattern: str, fields: tuple[str, ...] = ()) -> Category:
+    """`fields` are the identifiers in it that are known to be the tool's own."""
     if _SHELL_SYNTAX.search(pattern):
         return "bad_arguments"
     if _OUTAGE.search(pattern):
         return "unavailable"
     if _BROKEN_HOST.search(pattern):
         return "tool_error"
-    category = category_v1_of(_FIELD_NAME.sub(lambda name: name["label"] or "", pattern))
+    pattern = IDENTIFIER.sub(lambda name: "id" if name[0] in fields else name[0], pattern)
+    for named in _NAMED_THINGS:
+        pattern = named.sub(_without_name, pattern)
+    category = category_by_words(pattern)
     if category != "tool_error":
         return category
     return category_by_language(pattern) or (
@@ -128,9 +151,17 @@ def category_of(pattern: str) -> Category:
     )
 
 
+def _without_name(said: re.Match[str]) -> str:
+    thing = said["thing"]
+    is_telling = not said["surely"] and _TELLING_THING.search(thing)
+    if is_telling or _STATUS.search(thing) or category_by_words(thing) in ("tool_error", "bad_arguments"):
+        return said[0]
+    return said[0].replace(thing, "id")
+
+
 @lru_cache(maxsize=4096)
-def category_v1_of(pattern: str) -> Category:
-    """Part of version 1 of the signature's recipe, so it stays as it is. Refine `category_of` instead."""
+def category_by_words(pattern: str) -> Category:
+    """By its status, or else by the first telling word. Version 1 of the recipe went by nothing more."""
     words = _WORD_BREAK.sub(" ", pattern).lower()
     by_words = next((category for category, rule in _RULES if rule.search(words)), None)
     status = _STATUS.search(pattern)

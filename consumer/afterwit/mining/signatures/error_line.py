@@ -1,8 +1,11 @@
 """Picks the part of an error that says what went wrong, out of stack traces, wrappers and JSON."""
 
 import re
+import unicodedata
 from typing import Final
 
+from afterwit.mining.calls.exits import exit_in
+from afterwit.mining.signatures.blanking import VALUE
 from afterwit.text.values import ANSI, STRING, unquoted
 
 _SCANNED: Final = 4000
@@ -23,7 +26,7 @@ _EXCEPTION_LINE = re.compile(
 )
 _AFTER_LAST_FRAME = re.compile(r"\n(?=\S)")
 _ONLY_EXIT = re.compile(r"(?:(?:command|process) )?(?:exit|exited with|failed with)[a-z ]*:? \d+\W*$", re.I)
-TROUBLE = re.compile(
+_TROUBLE = re.compile(
     r".{0,80}?(?:error|fatal|fail|denied|not found|no such|cannot|could not|unknown|invalid|timed out)", re.I
 )
 _NOISE = re.compile(r"\t|^\W*(?:\w+ )?warn", re.I)
@@ -34,6 +37,28 @@ _FIELD = re.compile(
     r"""["'](?i:(?:error_?)?(message|type|code|description)|(error|errors|msg|detail|reason|title|stderr)"""
     rf"""|(status|status_?code|http_status|errno|exit_?code|return_?code))["']\s*:\s*\[?({STRING}|-?\d+)""",
     re.DOTALL,
+)
+
+# A first line that says only that something failed. The cause is on a later one.
+_WRAPPER: Final = re.compile(
+    r"(?i)(?:[\w.]*error: )*(?:the )?(?:shell |tool |sub)?(?:command|process|script|build|task|step|call)"
+    r"(?: execution)?(?: [`'\"].{0,300}[`'\"])? (?:failed|returned non-zero|exited with)[^\n]*+\n"
+)
+_MORE_TROUBLE: Final = re.compile(
+    r"\bE[A-Z]{4,}\b|\*\*\*|(?i:\bno (?:space|rule|module)\b|refused|unable to|missing|killed|can't|panic)"
+)
+_OUTPUT_NOISE: Final = re.compile(r"(?i)\W*(?:\w+ )?warn|[>$+] |\s+at |(?:std(?:err|out)|output):\s*$")
+_QUOTED_STATUS: Final = re.compile(r"""['"`]([45]\d\d [A-Z][A-Za-z' -]{1,40})['"`]""")
+# Docker, Kubernetes and hosting platforms make up names of joined words.
+_GENERATED_NAME: Final = re.compile(
+    r"\b((?i:container|pod|sandbox|job|node|worker|runner|instance|machine|vm|dyno|deployment|volume|session"
+    r"|workspace|environment|app|run|task):? )[a-z]+(?:[_-][a-z]+)+(?![\w(])"
+)
+# Python and the plain shell name a program that they cannot start as they would any missing thing.
+_MISSING_PROGRAM: Final = re.compile(
+    r"No such file or directory: '(ff(?:mpeg|probe)|git|docker|node|np[mx]|uvx?|java|python3?|kubectl|curl"
+    r"|chrom(?:e|ium)|tesseract|pandoc|pdf\w+|convert|dot|soffice|rg|gh)'"
+    r"|(?<!\S)\S*\bsh: (?:\d+: )?(\S+): not found"
 )
 
 
@@ -81,7 +106,7 @@ def _telling_line(text: str) -> str:
         return f"{first} {rest[0]}"
     if _ONLY_EXIT.match(first):
         # Output that tells of no trouble is the command's data, and differs from run to run.
-        telling = (line for line in rest if TROUBLE.match(line) and not _NOISE.search(line))
+        telling = (line for line in rest if _TROUBLE.match(line) and not _NOISE.search(line))
         return f"{first}: {next(telling, '')}"
     return first
 
@@ -122,3 +147,26 @@ def _fields(document: str) -> list[str]:
             found.setdefault(name, f"error code {value}" if is_code and " " not in value else value)
     names = sorted(found, key=lambda name: (not found[name].startswith("error code"), name))
     return [found[name] for name in names[:_MOST_FIELDS]]
+
+
+def clarified(error: str) -> str:
+    """Rewrites an error so that its cause decides its pattern, where version 1 of the recipe missed it."""
+    if not error.isascii():
+        error = re.sub(r"(?<=\w)\u2019(?=\w)", "'", unicodedata.normalize("NFKC", error))
+    # In JSON, the standard error is found without help.
+    if (ended := exit_in(error)) and not (
+        error.startswith("{") and ended.errors.strip() and "stderr" in error
+    ):
+        error = f"Exit code {ended.code}: {_cause(ended.output)}"
+    elif (wrapper := _WRAPPER.match(error)) and (cause := _cause(error[wrapper.end() :])):
+        error = cause
+    error = _MISSING_PROGRAM.sub(r"\1\2: command not found", _QUOTED_STATUS.sub(r"\1", error))
+    return _GENERATED_NAME.sub(rf"\g<1>{VALUE}", error)
+
+
+def _cause(output: str) -> str:
+    lines = [
+        line.strip() for line in output.splitlines() if "\t" not in line and not _OUTPUT_NOISE.match(line)
+    ]
+    telling = (line for rule in (_TROUBLE.match, _MORE_TROUBLE.search) for line in lines if rule(line))
+    return next(telling, "")

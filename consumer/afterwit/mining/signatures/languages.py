@@ -2,7 +2,6 @@
 
 import re
 import tomllib
-import unicodedata
 from importlib.resources import files
 from typing import Final
 
@@ -21,15 +20,7 @@ def _in_any_language(key: str) -> str:
 
 
 LABELS: Final = _in_any_language("labels")
-# A count of none, as in a test report, is no error.
-_LABEL: Final = re.compile(
-    rf"(?:{LABELS})(?: ?[:\uff1a](?!\s*(?:0|null|none|无|無|なし)(?!\w))|[.\u3002!]?$)"
-)
 _WORDS: Final = [(category, re.compile(_in_any_language(category))) for category in _CATEGORIES]
-
-
-def opens_with_error_label(lowered: str) -> bool:
-    return _LABEL.match(unicodedata.normalize("NFC", lowered)) is not None
 
 
 def category_by_language(pattern: str) -> Category | None:

@@ -1,7 +1,8 @@
 """What makes two failures the same kind.
 
 Signatures are stored, so their recipe has a version. Each failure also carries its signature by version 1,
-through which the store finds what was decided before. It rests on `pattern_v1_of` and `category_v1_of`.
+through which the store finds what was decided before. A corrected category needs no new recipe: see
+`findings.earlier_signatures`.
 
 Version 1 knew no actions, and fewer categories and causes. In version 2, stray spaces, invisible characters
 and the Unicode form of a tool's name make no difference.
@@ -15,8 +16,7 @@ from itertools import islice
 from typing import Any, Final
 
 from afterwit.mining.signatures.blanking import BLANK, VALUE, blanked
-from afterwit.mining.signatures.clarifying import clarified
-from afterwit.mining.signatures.error_line import error_line_of
+from afterwit.mining.signatures.error_line import clarified, error_line_of
 from afterwit.text.values import parsed
 
 LONGEST_PATTERN: Final = 200
