@@ -8,8 +8,6 @@ from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 from typing import Any, Final, Self
 
-import msgspec
-
 from afterwit.agent.snapshot import describe_error
 from afterwit.agent.turns import TracedTurn
 from afterwit.contracts import events
@@ -53,14 +51,6 @@ class TracedCall:
             self._turn.emit(events.CALL_COMPLETED, **self._names, latency_ms=latency_ms, result=self.result)
         else:
             self._turn.emit(events.CALL_FAILED, **self._names, latency_ms=latency_ms, error=self._error)
-
-
-def parsed(arguments: object) -> object:
-    """Models give arguments as JSON text, in which the order of keys would matter."""
-    if isinstance(arguments, str) and arguments.lstrip().startswith("{"):
-        with suppress(ValueError, msgspec.DecodeError, RecursionError):
-            return msgspec.json.decode(arguments)
-    return arguments
 
 
 def traced(

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Final, Unpack
 
 from afterwit.agent.budget import charge
-from afterwit.agent.calls import parsed
 from afterwit.agent.reviewer import (
     ModelOptions,
     NoAnswer,
@@ -16,9 +15,10 @@ from afterwit.agent.reviewer import (
     objects_in,
     task_or_request,
 )
-from afterwit.agent.snapshot import as_text, to_json, whole_snapshot
+from afterwit.agent.snapshot import snapshot_text, to_json, whole_snapshot
 from afterwit.agent.turns import current_turn
 from afterwit.contracts.events import GATE_BLOCKED
+from afterwit.text.values import unpacked
 
 _REVIEWING: Final = """\
 You review tool calls that an agent plans to make, before they run. Approve them only if they serve the \
@@ -58,7 +58,7 @@ class PlanReview:
         pairs = list(calls)
         if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
             raise TypeError("a plan is a list of (tool, arguments) pairs")
-        plan = [{"tool": tool, "arguments": parsed(arguments)} for tool, arguments in pairs]
+        plan = [{"tool": tool, "arguments": unpacked(arguments)} for tool, arguments in pairs]
         approval = await self._review(plan, task) if plan else Approval(True, "")
         if not approval and (turn := current_turn()):
             for call in plan:
@@ -82,7 +82,7 @@ class PlanReview:
             return Approval(False, "The plan could not be reviewed: the reviewer's answer was not valid.")
         # Of several answers, one may be quoted from the plan: a refusal counts.
         answer = min(answers, key=lambda answer: answer["approved"])
-        feedback = self._reviewer.safe(as_text(answer.get("feedback") or ""))
+        feedback = self._reviewer.safe(snapshot_text(answer.get("feedback") or ""))
         return Approval(
             answer["approved"], feedback or ("" if answer["approved"] else "The plan was refused.")
         )

@@ -20,6 +20,8 @@ from uuid import UUID
 import msgspec
 from pydantic import BaseModel
 
+from afterwit.text.values import as_text
+
 if TYPE_CHECKING:
     from afterwit.text.redaction import Redactor
 
@@ -82,10 +84,9 @@ def to_json(data: object) -> bytes:
         return json.dumps(data, ensure_ascii=False).encode(errors="replace")
 
 
-def as_text(value: object) -> str:
+def snapshot_text(value: object) -> str:
     """Text as it is, and anything else as JSON."""
-    data = value if isinstance(value, str) else snapshot(value)
-    return data if isinstance(data, str) else to_json(data).decode()
+    return value if isinstance(value, str) else as_text(snapshot(value))
 
 
 def describe_error(error: BaseException) -> str:

@@ -6,12 +6,13 @@ import uuid
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, Self, TypeVar, overload
 
-from afterwit.agent.calls import TracedCall, parsed, traced
+from afterwit.agent.calls import TracedCall, traced
 from afterwit.agent.file_sink import FileSink
 from afterwit.agent.outbox import Outbox, Sink
 from afterwit.agent.turns import TracedTurn, current_turn, send_feedback, stated
 from afterwit.contracts.events import DEFAULT_AGENT, MAX_ID_LENGTH
 from afterwit.settings.kafka import InputSettings, KafkaSettings
+from afterwit.text.values import unpacked
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -129,7 +130,7 @@ class Tracer:
         if turn is None and not self._warned_of_no_turn:
             self._warned_of_no_turn = True
             log.warning("%r ran outside a turn and was not traced. In a thread, use turn.bind", tool)
-        return TracedCall(turn, tool, parsed(arguments), call_id)
+        return TracedCall(turn, tool, unpacked(arguments), call_id)
 
     @overload
     def tool(self, function: F, /, *, name: str | None = None, omit: Collection[str] = ()) -> F: ...

@@ -13,7 +13,14 @@ from contextvars import ContextVar, copy_context
 from typing import Any, Final, ParamSpec, Self, TypeVar
 
 from afterwit.agent.outbox import Outbox
-from afterwit.agent.snapshot import as_text, describe_error, newest_messages, snapshot, snapshot_json, to_json
+from afterwit.agent.snapshot import (
+    describe_error,
+    newest_messages,
+    snapshot,
+    snapshot_json,
+    snapshot_text,
+    to_json,
+)
 from afterwit.contracts import events
 
 P = ParamSpec("P")
@@ -260,4 +267,4 @@ def announce(
 
 
 def _text(value: object) -> str | None:
-    return None if value is None else as_text(value)
+    return None if value is None else snapshot_text(value)

@@ -65,7 +65,7 @@ def _id(value: Any) -> Any:
     return str(value) if type(value) is int else value
 
 
-def _text(value: Any) -> str | None:
+def read_text(value: Any) -> str | None:
     return value if value is None or isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
@@ -93,7 +93,7 @@ def _blank_is_absent(value: Any) -> Any:
 
 
 Id = Annotated[str, Field(min_length=1, max_length=MAX_ID_LENGTH), BeforeValidator(_id)]
-Text = Annotated[str | None, BeforeValidator(_text)]
+Text = Annotated[str | None, BeforeValidator(read_text)]
 Flag = Annotated[bool | None, BeforeValidator(read_flag)]
 Number = Annotated[float | None, BeforeValidator(read_number)]
 Ids = Annotated[list[str] | None, BeforeValidator(_ids)]

@@ -131,7 +131,10 @@ def unpacked(value: Any) -> Any:
 
 def unquoted(literal: str) -> str:
     """The text of a `STRING`."""
-    return _ESCAPE.sub(_unescaped, literal[1:].removesuffix(literal[0]))
+    # Line breaks and quotes are most of the escapes, and `replace` is many times faster than `sub`.
+    parts = literal[1:].removesuffix(literal[0]).split("\\\\")
+    plainer = (part.replace("\\n", "\n").replace("\\'", "'").replace('\\"', '"') for part in parts)
+    return "\\".join(_ESCAPE.sub(_unescaped, part) if "\\" in part else part for part in plainer)
 
 
 def _as_json(token: re.Match[str]) -> str:

@@ -24,8 +24,9 @@ from itertools import accumulate
 from afterwit.contracts.spans import CallResult, SpanEvent
 from afterwit.ingest.otlp.endings import best_error
 from afterwit.ingest.otlp.joining import fill_in
-from afterwit.ingest.otlp.raw import NO_DETAIL, parsed
+from afterwit.ingest.otlp.raw import NO_DETAIL
 from afterwit.ingest.otlp.tree import Node
+from afterwit.text.values import unpacked
 
 UNNAMED = "unknown"
 # smolagents' own name for running a model's code.
@@ -300,7 +301,7 @@ def _keys(tool: str, call_id: str | None, arguments: str | None, step: Node | No
 
 def _canonical(arguments: str | None) -> str | None:
     try:
-        return json.dumps(parsed(arguments), sort_keys=True)
+        return json.dumps(unpacked(arguments), sort_keys=True)
     except RecursionError:
         return arguments
 

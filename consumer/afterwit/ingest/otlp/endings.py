@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from afterwit.contracts.spans import Ending
-from afterwit.ingest.otlp.raw import NO_DETAIL, RawSpan, as_dict, as_text, first
+from afterwit.ingest.otlp.raw import NO_DETAIL, RawSpan, as_dict, event_text, first
 from afterwit.mining.calls.results import error_in
 
 # Exceptions that frameworks raise to steer a run.
@@ -39,7 +39,7 @@ def error_text(span: RawSpan, stated_error: str | None) -> str | None:
     ):
         return None
     name = _exception_name(span)
-    message = as_text(first(_exception(span), "exception.message"))
+    message = event_text(first(_exception(span), "exception.message"))
     if not message:
         status = span.status_message or stated_error or ""
         message = status.partition("Traceback (most recent call last)")[0] or status
@@ -67,5 +67,5 @@ def _exception(span: RawSpan) -> dict[str, Any]:
 
 
 def _exception_name(span: RawSpan) -> str:
-    name = as_text(first(_exception(span), "exception.type") or span.get("error.type")) or ""
+    name = event_text(first(_exception(span), "exception.type") or span.get("error.type")) or ""
     return name.rpartition(".")[2]

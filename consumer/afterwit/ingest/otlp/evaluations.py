@@ -6,7 +6,7 @@ from typing import Any, Final
 
 from afterwit.contracts.events import FEEDBACK, read_number
 from afterwit.ingest.clipping import clip_text
-from afterwit.ingest.otlp.raw import RawSpan, as_text, first, numbered
+from afterwit.ingest.otlp.raw import RawSpan, event_text, first, numbered
 
 EVALUATION: Final = "gen_ai.evaluation.result"
 
@@ -35,8 +35,8 @@ def feedback_in(span: RawSpan) -> Iterator[dict[str, Any]]:
                 {key.removeprefix(f"{kind}."): value for key, value in each.items()} for each in listed
             ]
     for evaluation in evaluations:
-        name = as_text(evaluation.get("name")) or ""
-        passed = _verdict(as_text(first(evaluation, "score.label", "label")) or "")
+        name = event_text(evaluation.get("name")) or ""
+        passed = _verdict(event_text(first(evaluation, "score.label", "label")) or "")
         score = read_number(first(evaluation, "score.value", "score"))
         if score is not None and (
             _MEASURES_HARM.search(name) or (passed is not None and not 0 <= score <= 1)
@@ -50,7 +50,7 @@ def feedback_in(span: RawSpan) -> Iterator[dict[str, Any]]:
                 "passed": passed,
                 "score": score,
                 "by": clip_text(name, 256) or None,
-                "comment": clip_text(as_text(evaluation.get("explanation")) or "", 4_000) or None,
+                "comment": clip_text(event_text(evaluation.get("explanation")) or "", 4_000) or None,
             }
             yield {key: value for key, value in event.items() if value is not None}
 

@@ -16,12 +16,12 @@ from afterwit.ingest.otlp.raw import (
     RawSpan,
     as_dict,
     as_list,
-    as_text,
+    event_text,
     first,
     is_placeholder,
-    parsed,
     unquoted,
 )
+from afterwit.text.values import unpacked
 
 # LangGraph ends a run that is out of steps with one of these in the model's place.
 _OUT_OF_STEPS: Final = re.compile(
@@ -54,10 +54,10 @@ def interpret(span: RawSpan) -> SpanEvent:
     event.source = span.scope
     service = span.resource.get("service.name")
     event.service = service if isinstance(service, str) else None
-    event.agent = as_text(reading.get("agent"))
-    event.agent_version = as_text(reading.get("agent_version"))
-    event.service_version = as_text(span.resource.get("service.version"))
-    event.session_id = as_text(reading.get("session_id"))
+    event.agent = event_text(reading.get("agent"))
+    event.agent_version = event_text(reading.get("agent_version"))
+    event.service_version = event_text(span.resource.get("service.version"))
+    event.session_id = event_text(reading.get("session_id"))
     if role == "model":
         _read_model(span, reading, event)
     if role == "tool" or event.via == "function":
@@ -69,7 +69,7 @@ def interpret(span: RawSpan) -> SpanEvent:
 
 def skeleton(span: RawSpan, stated_error: Any = None) -> SpanEvent:
     """The span's place in its trace, and how it ended."""
-    ended = ending(span, as_text(stated_error))
+    ended = ending(span, event_text(stated_error))
     return SpanEvent(
         trace_id=span.trace_id,
         span_id=span.span_id,
@@ -79,7 +79,7 @@ def skeleton(span: RawSpan, stated_error: Any = None) -> SpanEvent:
         start_ns=span.start_ns,
         end_ns=max(span.start_ns, span.end_ns),
         ending=ended,
-        error=None if ended else error_text(span, as_text(stated_error)),
+        error=None if ended else error_text(span, event_text(stated_error)),
     )
 
 
@@ -116,7 +116,7 @@ def _read_model(span: RawSpan, reading: Reading, event: SpanEvent) -> None:
     event.hidden = not (event.text or event.requested)
     event.finish_reason = _finish_reason(reading) or response.finish_reason
     event.wants_tools = "tool" in (event.finish_reason or "").lower()
-    event.model = as_text(reading.get("model"))
+    event.model = event_text(reading.get("model"))
     event.input_tokens = bodies.count(reading.get("input_tokens"))
     event.output_tokens = bodies.count(reading.get("output_tokens"))
     event.cost_usd = read_number(reading.get("cost_usd"))
@@ -134,22 +134,22 @@ def _read_model(span: RawSpan, reading: Reading, event: SpanEvent) -> None:
 
 def _finish_reason(reading: Reading) -> str | None:
     stated = reading.get("finish_reason")
-    return as_text(next(iter(as_list(stated)), None) if isinstance(parsed(stated), list) else stated)
+    return event_text(next(iter(as_list(stated)), None) if isinstance(unpacked(stated), list) else stated)
 
 
 def _read_setup(reading: Reading, event: SpanEvent) -> None:
     stated = reading.get("instructions") or messages.instructions_in(reading.get("messages") or [])
-    event.instructions = as_text(bodies.instructions_of(stated))
-    tools = bodies.declared_tools(parsed(reading.get("tools")))
-    event.declared_tools = as_text(tools) if tools else None
+    event.instructions = event_text(bodies.instructions_of(stated))
+    tools = bodies.declared_tools(unpacked(reading.get("tools")))
+    event.declared_tools = event_text(tools) if tools else None
 
 
 def _read_tool(span: RawSpan, reading: Reading, event: SpanEvent) -> None:
-    event.tool = as_text(reading.get("tool")) or span.name.removeprefix("execute_tool ") or "unknown"
+    event.tool = event_text(reading.get("tool")) or span.name.removeprefix("execute_tool ") or "unknown"
     stated = reading.get("input")
     wrapper = as_dict(stated)
-    event.arguments = as_text(_arguments(wrapper, stated))
-    event.call_id = as_text(
+    event.arguments = event_text(_arguments(wrapper, stated))
+    event.call_id = event_text(
         reading.get("call_id")
         or first(wrapper.get("kwargs") if "input_str" in wrapper else None, "tool_call_id")
     )
@@ -182,7 +182,7 @@ def _read_result(reading: Reading, event: SpanEvent) -> None:
     inner = as_dict(first(wrapper, "kwargs", "data")) or wrapper
     if "tool_call_id" in inner and "content" in inner:
         result = inner["content"]
-        event.call_id = event.call_id or as_text(inner["tool_call_id"])
+        event.call_id = event.call_id or event_text(inner["tool_call_id"])
         if inner.get("status") == "error":
             event.error = event.error or NO_DETAIL
     elif wrapper.get("graph") == "__parent__" and wrapper.get("goto") and event.role == "tool":
@@ -200,9 +200,9 @@ def _read_run(reading: Reading, event: SpanEvent) -> None:
     task = reading.get("task")
     event.request = messages.request_in(messages.since_last_response(sent))
     event.request_is_inferred = bool(event.request) and not reading["follows_conventions"]
-    event.request = event.request or (as_text(task) if isinstance(task, str) else None)
-    if not event.request and (given := _only_text(parsed(reading.get("input")))):
-        event.request, event.request_is_inferred = as_text(given), True
+    event.request = event.request or (event_text(task) if isinstance(task, str) else None)
+    if not event.request and (given := _only_text(unpacked(reading.get("input")))):
+        event.request, event.request_is_inferred = event_text(given), True
     response = messages.joined(reading.get("responses"))
     event.text = (response.text if "responses" in reading else _reply(reading.get("output"))) or None
     event.finish_reason = _finish_reason(reading) or response.finish_reason
@@ -234,4 +234,4 @@ def _reply(value: Any) -> str | None:
         return last.text if last.role == "assistant" and not last.calls else None
     if isinstance(state.get("content"), dict) and "parts" in state["content"]:
         return messages.read_message(state, "assistant").text
-    return as_text(unquoted(value))
+    return event_text(unquoted(value))

@@ -9,7 +9,8 @@ from afterwit.ingest.messages.blocks import plain_result, unwrapped
 from afterwit.ingest.messages.bodies import finish_reason_of
 from afterwit.ingest.messages.parts import Instructed, NotUnderstood, Requested, Returned, Said
 from afterwit.ingest.messages.reading import opened, parts_of, role_of
-from afterwit.ingest.otlp.raw import as_dict, as_list, as_text, is_placeholder, parsed
+from afterwit.ingest.otlp.raw import as_dict, as_list, event_text, is_placeholder
+from afterwit.text.values import unpacked
 
 _BLOCK_KEYS: Final = frozenset({"type", "text", "json", "toolUse", "toolResult", "reasoningContent"})
 
@@ -30,7 +31,7 @@ def _decoded(document: Any) -> dict[str, Any]:
     for name in ("content", "parts"):
         content = message.get(name)
         message[name] = None if is_placeholder(content) else _blocks(content) or content
-    message["tool_calls"] = parsed(message.get("tool_calls"))
+    message["tool_calls"] = unpacked(message.get("tool_calls"))
     if "id" in message and role_of(message) == "tool":
         message.setdefault("tool_call_id", message["id"])
     return message
@@ -39,22 +40,22 @@ def _decoded(document: Any) -> dict[str, Any]:
 def read_message(document: Any, default_role: str) -> Message:
     document = _decoded(document)
     role = role_of(document)
-    message = Message(role or default_role, finish_reason=as_text(finish_reason_of(document)))
+    message = Message(role or default_role, finish_reason=event_text(finish_reason_of(document)))
     texts = []
     for part in parts_of(document, default_role):
         if isinstance(part, Said | Instructed):
-            texts.append("" if is_placeholder(part.text) else as_text(part.text))
+            texts.append("" if is_placeholder(part.text) else event_text(part.text))
         elif isinstance(part, Requested):
-            tool, arguments = as_text(part.tool) or "unknown", _visible(part.arguments)
+            tool, arguments = event_text(part.tool) or "unknown", _visible(part.arguments)
             message.calls.append(
-                RequestedCall(tool=tool, call_id=as_text(part.call_id), arguments=as_text(arguments))
+                RequestedCall(tool=tool, call_id=event_text(part.call_id), arguments=event_text(arguments))
             )
             message.role = role or "assistant"
         elif isinstance(part, Returned):
             result = result_text(unwrapped(as_dict(part.result) or _visible(part.result)))
-            tool = None if part.call_id else as_text(part.tool)  # type: ignore[assignment]
+            tool = None if part.call_id else event_text(part.tool)  # type: ignore[assignment]
             message.results.append(
-                CallResult(call_id=as_text(part.call_id), tool=tool, result=result, failed=part.failed)
+                CallResult(call_id=event_text(part.call_id), tool=tool, result=result, failed=part.failed)
             )
         message.not_understood |= isinstance(part, NotUnderstood)
     message.text = "\n".join(filter(None, texts))
@@ -97,7 +98,7 @@ def before_request(sent: list[Any], is_whole: bool) -> str | None:
     earlier = NewestMessages(cut=not is_whole or len(sent) > MOST_MESSAGES)
     earlier.add(parts)
     history = earlier.as_history()
-    return None if history == [CUT] else as_text(history)
+    return None if history == [CUT] else event_text(history)
 
 
 def instructions_in(sent: list[Any]) -> str:
@@ -131,7 +132,7 @@ def result_text(content: Any) -> str | None:
     """A result as the model read it: the text inside content blocks, or else the value itself."""
     blocks = _blocks(content)
     plain = plain_result(blocks)
-    return as_text(content if plain is blocks else plain)
+    return event_text(content if plain is blocks else plain)
 
 
 def _visible(value: Any) -> Any:

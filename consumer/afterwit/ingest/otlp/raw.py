@@ -1,11 +1,11 @@
 """A decoded span, and tolerant access to values whose shape no convention guarantees."""
 
-import json
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from afterwit.text.values import NotJson, read_json
+from afterwit.contracts.events import read_text
+from afterwit.text.values import NotJson, read_json, unpacked
 
 # What instrumentations write in place of content that they were told not to record.
 _PLACEHOLDERS = frozenset({"__REDACTED__", "[REDACTED]", "<redacted>", "[redacted]", "REDACTED", "<elided>"})
@@ -66,14 +66,6 @@ def is_placeholder(value: Any) -> bool:
     return isinstance(value, str) and len(value) < 16 and value in _PLACEHOLDERS
 
 
-def parsed(value: Any) -> Any:
-    """The object or array that a text holds as JSON; anything else is returned as it is."""
-    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
-        with suppress(NotJson):
-            return read_json(value)
-    return value
-
-
 def unquoted(value: Any) -> Any:
     """The text that a JSON string holds; anything else is returned as it is."""
     if isinstance(value, str) and value.startswith('"'):
@@ -83,20 +75,19 @@ def unquoted(value: Any) -> Any:
 
 
 def as_dict(value: Any) -> dict[str, Any]:
-    value = parsed(value)
+    value = unpacked(value)
     return value if isinstance(value, dict) else {}
 
 
 def as_list(value: Any) -> list[Any]:
-    value = parsed(value)
+    value = unpacked(value)
     return value if isinstance(value, list) else []
 
 
-def as_text(value: Any) -> str | None:
-    if value is None:
-        return None
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return text if text.isascii() else text.encode(errors="replace").decode()
+def event_text(value: Any) -> str | None:
+    """As an event's text field would hold it: the ids of turns depend on that spelling."""
+    text = read_text(value)
+    return text if text is None or text.isascii() else text.encode(errors="replace").decode()
 
 
 def numbered(attributes: dict[str, Any], prefix: str) -> list[dict[str, Any]]:

@@ -21,7 +21,7 @@ from afterwit.ingest.otlp.evaluations import feedback_in
 from afterwit.ingest.otlp.interpretation import interpret, skeleton
 from afterwit.ingest.otlp.json_form import read_json_request
 from afterwit.ingest.otlp.logs import spans_of_logs
-from afterwit.ingest.otlp.raw import RawLog, RawSpan, as_dict, as_text
+from afterwit.ingest.otlp.raw import RawLog, RawSpan, as_dict, event_text
 from afterwit.text.values import NotJson, read_json, valid_unicode
 
 _log = logging.getLogger(__name__)
@@ -146,10 +146,10 @@ def _shrink(event: SpanEvent, text_length: int, list_length: int) -> None:
     if len(event.declared_tools or "") > 3 * text_length:
         event.declared_tools = None
     if len(event.earlier or "") > 3 * text_length:
-        event.earlier = as_text([CUT])
+        event.earlier = event_text([CUT])
     for names in (event.tools, event.code_calls, event.shown, event.withheld, event.text_versions):
         if names:
-            names[:] = [clip_text(as_text(name) or "", _NAME_LENGTH) for name in names[:list_length]]
+            names[:] = [clip_text(event_text(name) or "", _NAME_LENGTH) for name in names[:list_length]]
     del event.history[1 : max(1, len(event.history) - list_length)], event.served[list_length:]
     exchanges: list[SpanEvent | Exchange] = [event, *event.history]
     for exchange in exchanges:
@@ -175,8 +175,8 @@ def _clip(text: str, limit: int) -> str:
     share = limit // (2 * len(fields) + 1)
     if fields and share >= _NAME_LENGTH:
         for name, value in fields.items():
-            if len(written := as_text(value) or "") > share:
+            if len(written := event_text(value) or "") > share:
                 fields[name] = clip_text(written, share)
-        if len(short := as_text(fields) or "") <= limit:
+        if len(short := event_text(fields) or "") <= limit:
             return short
     return clip_text(text, limit)

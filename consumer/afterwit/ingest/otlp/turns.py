@@ -14,10 +14,11 @@ from afterwit.ingest.otlp.blind_spots import find_gaps
 from afterwit.ingest.otlp.calls import SpanCall, find_calls, without_doubles
 from afterwit.ingest.otlp.joining import joined
 from afterwit.ingest.otlp.outcome import reply_fields
-from afterwit.ingest.otlp.raw import as_dict, parsed
+from afterwit.ingest.otlp.raw import as_dict
 from afterwit.ingest.otlp.tree import Node, Run, find_runs
 from afterwit.mining.calls.purposes import FINAL_ANSWER, Purpose, purpose_of, purpose_of_transfer
 from afterwit.text.tool_names import LONGEST_NAME
+from afterwit.text.values import unpacked
 from afterwit.turns.events import MAX_DEPTH
 
 Document = dict[str, Any]
@@ -129,7 +130,7 @@ def _request_event(nodes: list[Node], models: list[Node], agent: str | None, use
     added = {
         "text": None if stated else _stated([first, *(node.span for node in models)], "request"),
         "instructions": _stated(own, "instructions"),
-        "tools": parsed(_stated([node.span for node in models[:1]] + own, "declared_tools")),
+        "tools": unpacked(_stated([node.span for node in models[:1]] + own, "declared_tools")),
         "agent_version": _stated(own, "agent_version") or _stated(own, "service_version"),
         "user_id": user,
         "history": _history([node.span for node in models]),
@@ -140,7 +141,7 @@ def _request_event(nodes: list[Node], models: list[Node], agent: str | None, use
 def _history(models: list[SpanEvent]) -> Any:
     """A guardrail or a router may be given the request alone, before the agent's own first call."""
     opening = takewhile(lambda span: span.earlier and span.request == models[0].request, models)
-    return parsed(max((span.earlier or "" for span in opening), key=len, default=None))
+    return unpacked(max((span.earlier or "" for span in opening), key=len, default=None))
 
 
 def _stated(spans: list[SpanEvent], name: str) -> Any:
@@ -216,7 +217,7 @@ def _call_events(number: int, call: SpanCall) -> list[_Placed]:
 
 def _arguments(call: SpanCall) -> Any:
     text = call.arguments
-    return parsed(text) if text and text.count("{") + text.count("[") < MAX_DEPTH else text
+    return unpacked(text) if text and text.count("{") + text.count("[") < MAX_DEPTH else text
 
 
 def _model_event(node: Node, reply: Document | None) -> _Placed | None:

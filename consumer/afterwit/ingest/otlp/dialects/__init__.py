@@ -14,7 +14,7 @@ from afterwit.ingest.otlp.dialects import (
     vercel,
 )
 from afterwit.ingest.otlp.dialects.reading import Dialect, Reading
-from afterwit.ingest.otlp.raw import RawSpan, as_text, unquoted
+from afterwit.ingest.otlp.raw import RawSpan, event_text, unquoted
 
 # A span often speaks several dialects. For each fact, the first that states it is believed.
 FRAMEWORKS: tuple[Dialect, ...] = (mcp, adk, dspy, llamaindex, vercel, langfuse, langsmith, mlflow)
@@ -30,7 +30,7 @@ _USER_KEYS = (
 
 def user_of(span: RawSpan) -> str | None:
     is_named = not span.attributes.keys().isdisjoint(_USER_KEYS)
-    return as_text(unquoted(span.get(*_USER_KEYS))) if is_named else None
+    return event_text(unquoted(span.get(*_USER_KEYS))) if is_named else None
 
 
 def read_span(span: RawSpan) -> Reading:

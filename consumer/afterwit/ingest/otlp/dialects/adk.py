@@ -4,7 +4,8 @@ from typing import Any, Final
 
 from afterwit.ingest.messages.blocks import unwrapped
 from afterwit.ingest.otlp.dialects.reading import Reading, model_call
-from afterwit.ingest.otlp.raw import RawSpan, as_dict, parsed
+from afterwit.ingest.otlp.raw import RawSpan, as_dict
+from afterwit.text.values import unpacked
 
 MARKS: Final = ("gcp", "gcp.vertex.agent", "openinference.instrumentation.google_adk")
 
@@ -12,7 +13,7 @@ MARKS: Final = ("gcp", "gcp.vertex.agent", "openinference.instrumentation.google
 def read(span: RawSpan) -> Reading:
     def get(name: str) -> Any:
         """With content capture off, ADK writes an empty object."""
-        return parsed(span.get(f"gcp.vertex.agent.{name}")) or None
+        return unpacked(span.get(f"gcp.vertex.agent.{name}")) or None
 
     if span.name.startswith("execute_tool (merged"):
         return Reading(role="other")  # It repeats the results of parallel calls.

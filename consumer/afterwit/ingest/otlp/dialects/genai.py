@@ -4,7 +4,8 @@ from typing import Any, Final
 
 from afterwit.contracts.spans import Role
 from afterwit.ingest.otlp.dialects.reading import Reading
-from afterwit.ingest.otlp.raw import RawSpan, as_dict, as_list, first, parsed
+from afterwit.ingest.otlp.raw import RawSpan, as_dict, as_list, first
+from afterwit.text.values import unpacked
 
 MARKS: Final = ("gen_ai", "pydantic_ai", "all_messages_events", "agent_name", "llm")
 
@@ -69,7 +70,7 @@ def _likely_role(span: RawSpan, operation: Any) -> Role | None:
 def _stated(span: RawSpan, *keys: str) -> list[Any]:
     """A list as one JSON value, on the span or on an event of it."""
     for attributes in (span.attributes, *(attributes for _, attributes in span.events)):
-        if value := parsed(first(attributes, *keys)):
+        if value := unpacked(first(attributes, *keys)):
             return value if isinstance(value, list) else [value]
     return []
 
@@ -85,6 +86,6 @@ def _message_events(span: RawSpan) -> list[tuple[str, dict[str, Any]]]:
 
 def _chosen(choice: dict[str, Any]) -> dict[str, Any]:
     stated = first(choice, "message", "content")
-    message = parsed(stated)
+    message = unpacked(stated)
     is_whole = isinstance(message, dict) and message.keys() & {"role", "content", "tool_calls", "parts"}
     return {**choice, **(message if is_whole else {"content": stated})}

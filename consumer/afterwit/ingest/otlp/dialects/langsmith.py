@@ -4,7 +4,8 @@ from typing import Final
 
 from afterwit.contracts.spans import Role
 from afterwit.ingest.otlp.dialects.reading import Reading, model_call, traced_function
-from afterwit.ingest.otlp.raw import RawSpan, parsed
+from afterwit.ingest.otlp.raw import RawSpan
+from afterwit.text.values import unpacked
 
 MARKS: Final = ("langsmith",)
 
@@ -16,7 +17,7 @@ _ROLES: Final[dict[str, Role]] = {
 
 def read(span: RawSpan) -> Reading:
     kind = str(span.get("langsmith.span.kind") or "").lower()
-    given, returned = span.get("gen_ai.prompt"), parsed(span.get("gen_ai.completion"))
+    given, returned = span.get("gen_ai.prompt"), unpacked(span.get("gen_ai.completion"))
     shared = Reading(
         session_id=span.get(
             *(f"langsmith.metadata.{name}_id" for name in ("thread", "session", "conversation"))

@@ -4,7 +4,7 @@ from typing import Final
 
 from afterwit.ingest.messages.blocks import plain_result
 from afterwit.ingest.otlp.dialects.reading import Reading
-from afterwit.ingest.otlp.raw import RawSpan, as_dict, as_text, first
+from afterwit.ingest.otlp.raw import RawSpan, as_dict, event_text, first
 
 MARKS: Final = ("openinference.instrumentation.llama_index",)
 
@@ -15,4 +15,4 @@ def read(span: RawSpan) -> Reading:
     if "raw_output" not in output:
         return Reading()
     result = first(output, "raw_output", "content") or plain_result(output.get("blocks"))
-    return Reading(output=result, error=as_text(result) if output.get("is_error") is True else None)
+    return Reading(output=result, error=event_text(result) if output.get("is_error") is True else None)

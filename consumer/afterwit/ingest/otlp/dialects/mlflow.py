@@ -4,7 +4,8 @@ from typing import Any, Final
 
 from afterwit.contracts.spans import Role
 from afterwit.ingest.otlp.dialects.reading import Reading, model_call, traced_function
-from afterwit.ingest.otlp.raw import RawSpan, as_dict, parsed, unquoted
+from afterwit.ingest.otlp.raw import RawSpan, as_dict, unquoted
+from afterwit.text.values import unpacked
 
 MARKS: Final = ("mlflow",)
 
@@ -26,7 +27,7 @@ def read(span: RawSpan) -> Reading:
     if kind in ("CHAT_MODEL", "LLM"):
         reading = model_call(given, returned, get("chat.tokenUsage"))
         return reading | Reading(
-            tools=parsed(get("chat.tools")) or reading["tools"],
+            tools=unpacked(get("chat.tools")) or reading["tools"],
             model=get("llm.model"),
             cost_usd=as_dict(get("llm.cost")).get("total_cost"),
         )

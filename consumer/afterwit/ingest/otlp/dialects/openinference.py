@@ -4,7 +4,8 @@ from typing import Any, Final
 
 from afterwit.contracts.spans import Role
 from afterwit.ingest.otlp.dialects.reading import Reading, kept_by_provider
-from afterwit.ingest.otlp.raw import RawSpan, as_dict, as_list, first, numbered, parsed
+from afterwit.ingest.otlp.raw import RawSpan, as_dict, as_list, first, numbered
+from afterwit.text.values import unpacked
 
 MARKS: Final = ("openinference", "llm", "tool", "input", "output", "agent", "metadata", "session")
 
@@ -22,7 +23,7 @@ def read(span: RawSpan) -> Reading:
     kind = str(span.get("openinference.span.kind") or "").lower()
     role = _role(span, kind, metadata)
     given = span.get("input.value")
-    task = parsed(given) if role in ("agent", "workflow") or not kind else None
+    task = unpacked(given) if role in ("agent", "workflow") or not kind else None
     run_name = span.name.removesuffix(".run") if role == "agent" and span.name.endswith(".run") else None
     return Reading(
         role=role,
@@ -51,7 +52,7 @@ def read(span: RawSpan) -> Reading:
 def _omits_earlier(span: RawSpan) -> Any:
     parameters = str(span.get("llm.invocation_parameters"))
     is_named = "previous_" in parameters or "conversation" in parameters
-    return kept_by_provider(parsed(parameters)) if is_named else None
+    return kept_by_provider(unpacked(parameters)) if is_named else None
 
 
 def _role(span: RawSpan, kind: str, metadata: dict[str, Any]) -> Role | None:

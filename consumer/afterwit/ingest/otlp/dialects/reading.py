@@ -4,7 +4,8 @@ from typing import Any, Protocol, TypedDict
 
 from afterwit.contracts.spans import Role, Via
 from afterwit.ingest.messages import bodies
-from afterwit.ingest.otlp.raw import RawSpan, first, parsed
+from afterwit.ingest.otlp.raw import RawSpan, first
+from afterwit.text.values import unpacked
 
 
 class Reading(TypedDict, total=False):
@@ -55,8 +56,8 @@ class Dialect(Protocol):
 
 def model_call(request: Any, response: Any, usage: Any = None) -> Reading:
     """For a dialect that records a model's request and response as the provider's own bodies."""
-    request, response = parsed(request), parsed(response)
-    tokens = bodies.tokens_in(parsed(usage)) or bodies.tokens_in(response)
+    request, response = unpacked(request), unpacked(response)
+    tokens = bodies.tokens_in(unpacked(usage)) or bodies.tokens_in(response)
     return Reading(
         role="model",
         messages=bodies.messages_in(request) or None,
