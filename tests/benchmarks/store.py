@@ -19,7 +19,7 @@ import psutil
 from afterwit.critique.judge import Judge
 from afterwit.critique.judgment import reflection_of
 from afterwit.learning.issues.catalog import issue_counts
-from afterwit.learning.issues.findings import issue_id_of
+from afterwit.learning.issues.filing import issue_id_of
 from afterwit.learning.lessons.review import approve
 from afterwit.runtime.metrics import Metrics
 from afterwit.settings.critique import CritiqueSettings

@@ -7,11 +7,12 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
-from afterwit.learning.issues.catalog import issue_detail, turn_detail
-from afterwit.learning.issues.findings import issue_id_of
+from afterwit.learning.issues.catalog import issue_detail
+from afterwit.learning.issues.filing import issue_id_of
 from afterwit.learning.learn import learn
 from afterwit.learning.lessons import review
 from afterwit.learning.lessons.catalog import lesson_detail, list_lessons
+from afterwit.learning.turns.catalog import turn_detail
 from afterwit.store.database import StoreError
 from tests.support.browser import Reviewers, chromium
 from tests.support.reflections import (

@@ -7,7 +7,7 @@ from itertools import islice
 
 from afterwit.contracts.feedback import FeedbackRecord
 from afterwit.contracts.reflection import Reflection
-from afterwit.learning.issues.findings import issue_id_of
+from afterwit.learning.issues.filing import issue_id_of
 from afterwit.learning.learn import BATCH_SIZE, learn
 from afterwit.learning.lessons.assignment import is_withheld
 from afterwit.learning.lessons.catalog import lesson_detail

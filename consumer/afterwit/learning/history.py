@@ -1,14 +1,28 @@
-"""What every decision on an issue or a lesson shares: a name, a reason, and a check that it is not stale."""
+"""The one history of issues and lessons: finding what a decision is about, keeping it, and taking it back."""
+
+import json
+from collections.abc import Sequence
+from typing import NamedTuple, TypeVar
+
+from msgspec.structs import replace
 
 from afterwit.errors import Stop
-from afterwit.store.rows import Row
-from afterwit.text.plain import plain_line
+from afterwit.store import history as history_rows
+from afterwit.store.database import Transaction
+from afterwit.store.history import About
+from afterwit.store.rows import ChangeRow, IssueRow, LessonRow
+from afterwit.text.plain import plain_line, storable
+
+Item = TypeVar("Item", IssueRow, LessonRow)
 
 # The name under which the store's own changes are kept.
 AFTERWIT = "afterwit"
-
-_MAX_NAME = 100
 MAX_REASON = 1000
+_MAX_NAME = 100
+
+
+class NotFound(Stop):
+    """No issue, lesson or turn has this id."""
 
 
 class Refused(Stop):
@@ -19,20 +33,67 @@ class Stale(Refused):
     """Something changed after the person who decides last looked."""
 
 
-def name_of(by: str) -> str:
-    if not (who := plain_line(by)):
-        raise Refused("a change needs the name of who makes it")
-    if len(who) > _MAX_NAME:
-        raise Refused(f"a name takes at most {_MAX_NAME} characters, and this has {len(who)}")
-    return who
+class Decider(NamedTuple):
+    """Who changes something, and when."""
+
+    who: str
+    at: float
+
+    @classmethod
+    def named(cls, by: str, at: float) -> "Decider":
+        if not (who := plain_line(by)):
+            raise Refused("a change needs the name of who makes it")
+        if len(who) > _MAX_NAME:
+            raise Refused(f"a name takes at most {_MAX_NAME} characters, and this has {len(who)}")
+        return cls(who, at)
+
+    def change(
+        self, item: Item, action: str, detail: str | None = None, undo_to: Item | None = None
+    ) -> ChangeRow:
+        """A line for the history. `item` is as it is now, and `undo_to` as an undo would leave it."""
+        about, item_id = _name_of(item)
+        return ChangeRow(
+            about=about,
+            item_id=item_id,
+            at=self.at,
+            who=self.who,
+            action=action,
+            detail=detail or None,
+            text=item.text if isinstance(item, LessonRow) else None,
+            undo=json.dumps({name: getattr(undo_to, name) for name in item.DECIDED}) if undo_to else None,
+        )
 
 
-def reason_of(reason: str | None) -> str | None:
-    return plain_line(reason or "")[:MAX_REASON] or None
+def find_id(db: Transaction, about: About, start: str) -> str:
+    """Takes an id, or the start of only one."""
+    found = history_rows.ids_starting_with(db, about, start := storable(start, 64)) if start else []
+    if len(found) != 1:
+        problem = f"several {about}s have an id that starts with" if found else f"no {about} has the id"
+        raise NotFound(f"{problem} {start!r}; `afterwit {about}s list` shows the ids")
+    return found[0]
 
 
-def refuse_stale(what: str, present: int, seen: int | None, history: list[Row]) -> None:
-    """`seen` is the revision that the person looked at, if that is known."""
-    if seen is not None and seen != present:
-        last = f": {history[-1]['action']} by {history[-1]['who']}" if history else ""
-        raise Stale(f"{what} has changed since you looked{last}")
+def refuse_stale(db: Transaction, items: Sequence[Item], revision: int | None) -> None:
+    """`revision` is that of the first item when the person looked at it, if that is known."""
+    if revision is not None and revision != items[0].revision:
+        changes = [each for each in _history_of(db, items) if each.text is not None or each.who != AFTERWIT]
+        last = f": {changes[-1].action} by {changes[-1].who}" if changes else ""
+        raise Stale(f"{' '.join(_name_of(items[0]))} has changed since you looked{last}")
+
+
+def take_back(db: Transaction, items: Sequence[Item], advice: str = "") -> tuple[ChangeRow, Item]:
+    """The last decision that stands on any of them, and its item as it was before. The caller saves that."""
+    for change in reversed(_history_of(db, items)):
+        if change.undo:
+            history_rows.mark_undone(db, change)
+            (item,) = (each for each in items if _name_of(each)[1] == change.item_id)
+            return change, replace(item, **json.loads(change.undo))
+    raise Refused(f"no decision on {' '.join(_name_of(items[0]))} is left to undo{advice}")
+
+
+def _history_of(db: Transaction, items: Sequence[Item]) -> list[ChangeRow]:
+    return history_rows.of(db, _name_of(items[0])[0], (_name_of(each)[1] for each in items))
+
+
+def _name_of(item: IssueRow | LessonRow) -> tuple[About, str]:
+    return ("issue", item.issue_id) if isinstance(item, IssueRow) else ("lesson", item.lesson_id)

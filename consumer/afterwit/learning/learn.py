@@ -9,7 +9,7 @@ from typing import NamedTuple
 from afterwit.contracts.feedback import FeedbackRecord
 from afterwit.contracts.lessons import Lesson
 from afterwit.contracts.reflection import Reflection
-from afterwit.learning.history import AFTERWIT
+from afterwit.learning.history import AFTERWIT, Decider
 from afterwit.learning.lessons.catalog import lessons_by_id
 from afterwit.learning.lessons.effect import rates_of
 from afterwit.learning.lessons.review import end_trial
@@ -20,6 +20,7 @@ from afterwit.learning.turns.counting import TurnCounter
 from afterwit.learning.turns.feedback import join_feedback, replace_judgment
 from afterwit.store import issues as issue_rows
 from afterwit.store.database import Store, Transaction
+from afterwit.store.rows import IssueRow
 from afterwit.store.state import StoreState, set_positions
 
 # Small enough that a reviewer never waits long for the write lock, nor a harmful lesson for its verdict.
@@ -86,17 +87,20 @@ def _batch(store: Store) -> Iterator[tuple[TurnCounter, Trials, list[Lesson]]]:
 
 def _retire(db: Transaction, state: StoreState, now: float, lesson: Lesson) -> Lesson:
     key, harm = lesson.lesson_id, _harm_of(lesson)
-    end_trial(db, key, now, AFTERWIT, harm)
+    end_trial(db, key, Decider(AFTERWIT, now), harm)
     state["harmful_retirements"] += 1
     if state["notifying"]:
         # A lesson that a person wrote from nothing has no issue.
-        own = {
-            "issue_id": key,
-            "agent": lesson.agent,
-            "tool": lesson.subject or None,
-            "title": lesson.text,
-            "seen": 0,
-        }
+        own = IssueRow(
+            issue_id=key,
+            agent=lesson.agent,
+            turn_agent=lesson.agent,
+            signature="",
+            tool=lesson.subject or None,
+            category="other",
+            title=lesson.text,
+            words="",
+        )
         issue = issue_rows.by_id(db, [key]).get(key, own)
         notify(db, now, [("lesson.retired", issue, [])], detail=f"“{lesson.text}” {harm}")
     return lessons_by_id(db, [key])[0]

@@ -41,9 +41,9 @@ class StoreMetrics(Collector):
         try:
             with self._store.reading() as db:
                 state = StoreState(db)
-                for row in lesson_rows.count_by_status(db):
-                    values[row["status"], "unknown"] += row["lessons"]
-                    values[shelf_of(row["status"], row["scope"]),] += row["lessons"]
+                for status, scope, count in lesson_rows.count_by_status(db):
+                    values[status, "unknown"] += count
+                    values[shelf_of(status, scope),] += count
                 for lesson in tried_lessons(db):
                     values[lesson.status, "unknown"] -= 1
                     values[lesson.status, lesson.effect] += 1

@@ -18,7 +18,7 @@ LONGEST_QUOTE = 500
 _JUDGMENT = {"reason", "reused_from", "has_proposal", "evidence", "usage", "ranker"}
 _PROSE = {"rationale", "impact_assessment", "proposed_change", "excerpt"}
 _NOT_IN_AN_OUTLINE = {"operation", "kind", "schema_version", "cut", "lessons", *_JUDGMENT, *_PROSE}
-_FREE_TEXT = {"error", "pattern", "action", "repair", "lesson", "comment", *_PROSE}
+_FREE_TEXT = {"title", "error", "pattern", "action", "repair", "lesson", "comment", *_PROSE}
 # In log-odds. Beyond this, a priority is 0 or 1 anyway.
 _GREATEST_WEIGHT = 20
 _ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=str)
@@ -31,7 +31,7 @@ def quote(text: str) -> str:
 
 def outline_of(reflection: Reflection) -> str:
     """As much of it as is needed to count its turn again."""
-    has_text = reflection.failure_path or reflection.corrections or reflection.feedback
+    has_text = reflection.findings or reflection.failure_path or reflection.corrections or reflection.feedback
     if not has_text and all(
         abs(each.weight) < _GREATEST_WEIGHT and not each.pattern for each in reflection.signals
     ):
@@ -42,7 +42,7 @@ def outline_of(reflection: Reflection) -> str:
 
 
 def json_of(record: BaseModel, without: set[str] | None = None, is_text: bool = False) -> str:
-    # What a record leaves unsaid stays so: `findings` works it out.
+    # What a record leaves unsaid stays so: `findings_of` works it out.
     fields = _cleaned(record.model_dump(exclude=without, exclude_unset=True), is_text)
     try:
         return to_json(fields).decode()

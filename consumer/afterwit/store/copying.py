@@ -3,7 +3,7 @@
 from sqlalchemy import select
 
 from afterwit.errors import Stop
-from afterwit.store import rows
+from afterwit.store import sql
 from afterwit.store.database import Store
 from afterwit.store.tables import metadata, state
 
@@ -18,7 +18,7 @@ def copy_store(source: Store, target: Store) -> dict[str, int]:
     with source.reading() as reading, target.writing() as writing:
         # A `learn` that has only started has set nothing but the state.
         if any(
-            rows.fetch(writing, select(table).limit(1))
+            writing.execute(select(table).limit(1)).first()
             for table in metadata.tables.values()
             if table is not state
         ):
@@ -28,9 +28,8 @@ def copy_store(source: Store, target: Store) -> dict[str, int]:
             for some in (
                 reading.execute(select(table).execution_options(yield_per=2000)).mappings().partitions()
             ):
-                rows.insert(
-                    writing, table, [{str(key): _without_nul(row[key]) for key in row} for row in some]
-                )
+                fields = ({str(key): _without_nul(row[key]) for key in row} for row in some)
+                sql.insert(writing, table, [table.info["row"](**each) for each in fields])
                 copied[name] += len(some)
     return copied
 

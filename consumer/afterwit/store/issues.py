@@ -1,4 +1,4 @@
-"""Queries about issues, their aliases, their examples and their history."""
+"""Queries about issues, their aliases and their examples."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -7,10 +7,9 @@ from typing import Any
 from sqlalchemy import Connection, exists, func, or_, select
 
 from afterwit.contracts.issues import IssueQuery
-from afterwit.store import rows
-from afterwit.store.lessons import FROM_ISSUE, copy_from_issues
-from afterwit.store.rows import Row
-from afterwit.store.tables import aliases, examples, issue_history, issues, lesson_history, lessons
+from afterwit.store import sql
+from afterwit.store.rows import Alias, ExampleRow, IssueRow
+from afterwit.store.tables import aliases, examples, history, issues, lessons
 
 _UNMERGED = issues.c.merged_into.is_(None)
 _ORDERS: dict[str, tuple[Any, ...]] = {
@@ -23,23 +22,21 @@ _ORDERS: dict[str, tuple[Any, ...]] = {
 }
 
 
-def by_id(db: Connection, issue_ids: Iterable[str]) -> dict[str, Row]:
-    return {
-        row["issue_id"]: row for row in rows.fetch_where(db, select(issues), issues.c.issue_id, issue_ids)
-    }
+def by_id(db: Connection, issue_ids: Iterable[str]) -> dict[str, IssueRow]:
+    found = sql.fetch_where(db, IssueRow, select(issues), issues.c.issue_id, issue_ids)
+    return {row.issue_id: row for row in found}
 
 
-def ids_starting_with(db: Connection, prefix: str) -> list[str]:
-    return rows.starting_with(db, issues.c.issue_id, prefix)
+def add(db: Connection, new: Sequence[IssueRow]) -> None:
+    sql.insert(db, issues, new)
 
 
-def add(db: Connection, new: Sequence[Row]) -> None:
-    rows.insert(db, issues, new)
+def save(db: Connection, changed: Sequence[IssueRow], *columns: str) -> None:
+    sql.update(db, issues, changed, columns)
 
 
-def change(db: Connection, changed: Sequence[Row]) -> None:
-    rows.update(db, issues, changed)
-    copy_from_issues(db, (row["issue_id"] for row in changed if not FROM_ISSUE.isdisjoint(row)))
+def set_scope(db: Connection, issue_id: str, scope: str) -> None:
+    sql.set_where(db, issues.c.issue_id, [issue_id], scope=scope)
 
 
 def matching(db: Connection, query: IssueQuery, paged: bool = True) -> tuple[list[str], int]:
@@ -59,7 +56,7 @@ def matching(db: Connection, query: IssueQuery, paged: bool = True) -> tuple[lis
     if not paged:
         return ids, len(ids)
     is_last = len(ids) < query.limit and (ids or not query.offset)
-    return ids, query.offset + len(ids) if is_last else rows.count(db, found)
+    return ids, query.offset + len(ids) if is_last else sql.count(db, found)
 
 
 def count_by_state(db: Connection) -> dict[str, int]:
@@ -86,7 +83,7 @@ def resolved_in_a_release(db: Connection, of_agents: Iterable[str]) -> list[str]
     query = select(issues.c.issue_id).where(
         issues.c.state.in_(("resolved", "regressed")), issues.c.resolved_in.is_not(None)
     )
-    return [row["issue_id"] for row in rows.fetch_where(db, query, issues.c.turn_agent, of_agents)]
+    return [key for (key,) in sql.tuples_where(db, query, issues.c.turn_agent, of_agents)]
 
 
 def merges(db: Connection) -> dict[str, str]:
@@ -95,52 +92,43 @@ def merges(db: Connection) -> dict[str, str]:
     return dict(db.execute(query).all())
 
 
-def aliased(db: Connection, ids: Iterable[str]) -> dict[str, str]:
-    return {
-        row["alias"]: row["issue_id"] for row in rows.fetch_where(db, select(aliases), aliases.c.alias, ids)
-    }
+def named_by(db: Connection, ids: set[str]) -> dict[str, str]:
+    """Those of the ids that are an issue's own or an alias, each with the issue that it names."""
+    own = sql.present(db, issues.c.issue_id, ids)
+    others = sql.tuples_where(db, select(aliases.c.alias, aliases.c.issue_id), aliases.c.alias, ids - own)
+    return dict(others) | {key: key for key in own}
 
 
-def add_aliases(db: Connection, new: dict[str, str]) -> None:
-    rows.insert(db, aliases, [{"alias": alias, "issue_id": issue_id} for alias, issue_id in new.items()])
+def add_aliases(db: Connection, new: Sequence[Alias]) -> None:
+    sql.insert(db, aliases, new)
 
 
-def remove_undecided(db: Connection, issue_ids: Iterable[str]) -> tuple[set[str], list[int]]:
-    """Removes those on which, and on whose lesson, no person has decided. Returns them and their examples."""
+def remove_undecided(db: Connection, issue_ids: Iterable[str]) -> list[int]:
+    """Removes those on which, and on whose lesson, no person has decided. Returns their examples."""
     touched = or_(lessons.c.decision.is_not(None), lessons.c.reviewed)
     decided = exists().where(lessons.c.lesson_id == issues.c.issue_id, touched)
-    query = select(issues.c.issue_id).where(issues.c.revision == 0, ~decided)
-    removed = {row["issue_id"] for row in rows.fetch_where(db, query, issues.c.issue_id, issue_ids)}
-    former_examples = [row["digest"] for row in examples_of(db, removed)]
-    for table in issues, aliases, examples, issue_history:
-        rows.delete_where(db, table.c.issue_id, removed)
-    for table in lessons, lesson_history:
-        rows.delete_where(db, table.c.lesson_id, removed)
-    return removed, former_examples
+    removed = sql.present(db, issues.c.issue_id, issue_ids, issues.c.revision == 0, ~decided)
+    former_examples = [row.digest for row in examples_of(db, removed)]
+    for key in (
+        issues.c.issue_id,
+        aliases.c.issue_id,
+        examples.c.issue_id,
+        lessons.c.lesson_id,
+        history.c.item_id,
+    ):
+        sql.delete_where(db, key, removed)
+    return former_examples
 
 
-def examples_of(db: Connection, issue_ids: Iterable[str]) -> list[Row]:
+def examples_of(db: Connection, issue_ids: Iterable[str]) -> list[ExampleRow]:
     """The one learned last comes first."""
     query = select(examples).order_by(examples.c.number.desc())
-    return rows.fetch_where(db, query, examples.c.issue_id, issue_ids)
+    return sql.fetch_where(db, ExampleRow, query, examples.c.issue_id, issue_ids)
 
 
-def replace_examples(db: Connection, dropped: Sequence[Row], new: Sequence[Row]) -> None:
-    rows.delete(db, examples, dropped)
-    rows.put(db, examples, new)
-
-
-def add_history(db: Connection, changes: Sequence[Row]) -> None:
-    rows.append(db, issue_history, [{"detail": None, "undo": None} | row for row in changes])
-
-
-def history(db: Connection, issue_ids: Iterable[str]) -> list[Row]:
-    query = select(issue_history).order_by(issue_history.c.number)
-    return rows.fetch_where(db, query, issue_history.c.issue_id, issue_ids)
-
-
-def mark_undone(db: Connection, number: int) -> None:
-    rows.update(db, issue_history, [{"number": number, "undo": None}])
+def replace_examples(db: Connection, dropped: Sequence[ExampleRow], new: Sequence[ExampleRow]) -> None:
+    sql.delete(db, examples, dropped)
+    sql.put(db, examples, new)
 
 
 def _ids(db: Connection, condition: Any) -> Iterable[str]:

@@ -1,29 +1,16 @@
-"""The few kinds of statement that the queries are made of, alike on both databases. A row is a dict."""
+"""What the store keeps: a class for each table's rows. `tables` makes a column of each field.
+
+Times are seconds since the epoch. A `version` is empty where a turn gave none. A digest is `digest_of` an id.
+"""
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import lru_cache
-from operator import itemgetter
-from typing import Any, Literal
+from typing import ClassVar, Literal
 
 import msgspec
-from sqlalchemy import (
-    JSON,
-    ColumnElement,
-    Connection,
-    Executable,
-    Table,
-    Text,
-    bindparam,
-    column,
-    func,
-    select,
-)
-from sqlalchemy.dialects import postgresql, sqlite
 
-Row = dict[str, Any]
-
-_Write = Literal["insert", "replace", "add", "update", "delete"]
+from afterwit.contracts.issues import IssueState
+from afterwit.contracts.lessons import Author, Status
+from afterwit.contracts.reflection import Category, Scope
 
 
 def digest_of(text: str) -> int:
@@ -32,121 +19,307 @@ def digest_of(text: str) -> int:
     )
 
 
-def fetch(db: Connection, query: Executable, **values: object) -> list[Row]:
-    result = db.execute(query, values)
-    names = list(map(str, result.keys()))
-    return [dict(zip(names, row, strict=True)) for row in result.all()]
+class Row(msgspec.Struct, gc=False):
+    pass
 
 
-def stream(db: Connection, query: Executable) -> Iterator[Row]:
-    """As `fetch`, for more rows than memory should hold."""
-    result = db.execute(query.execution_options(yield_per=1000))
-    names = list(map(str, result.keys()))
-    return (dict(zip(names, row, strict=True)) for row in result)
+class StateValue(Row):
+    name: str
+    value: float
 
 
-def fetch_where(db: Connection, query: Any, key: ColumnElement[Any], values: Iterable[Any]) -> list[Row]:
-    """The rows of `query` whose `key` has one of the values."""
-    return fetch(db, query.where(among(db, key, values))) if (values := list(values)) else []
+class Offset(Row):
+    topic: str
+    partition: int
+    position: int
 
 
-def among(db: Connection, key: ColumnElement[Any], values: list[Any]) -> ColumnElement[bool]:
-    """IN with one parameter: one for each value is slow, and both databases limit their number."""
-    if db.dialect.name == "sqlite":
-        return key.in_(select(column("value")).select_from(func.json_each(_json(values))))
-    return key == func.any(bindparam(None, values, postgresql.ARRAY(key.type)))
+class InSlot(Row, kw_only=True):
+    """Filed under the hour of its turn's own time or, if not `dated`, the hour in which that was learned."""
+
+    dated: bool = False
+    hour: int = 0
 
 
-def count(db: Connection, query: Any) -> int:
-    return int(db.scalar(query.with_only_columns(func.count(), maintain_column_froms=True)))
+class OfTurn(InSlot, kw_only=True):
+    """When a turn ran, and what examined it."""
+
+    time: float | None = None
+    version: str = ""
+    unread: bool = False
+    weight: float = 0
+    """How many turns its audit stands for; 0 if it had none."""
+    passed: bool | None = None
+    """As feedback has it."""
 
 
-def starting_with(db: Connection, key: Any, prefix: str) -> list[str]:
-    """The key that equals `prefix`, or else up to two of those that start with it."""
-    whole = list(db.scalars(select(key).where(key == prefix)))
-    return whole or list(db.scalars(select(key).where(key.startswith(prefix, autoescape=True)).limit(2)))
+class TurnRow(OfTurn, kw_only=True):
+    """Every turn in the window. One that version 1 counted has only its digest and slot."""
+
+    number: int
+    digest: int
+    trace: int = 0
+    turn_id: str | None = None
+    agent: str = ""
+    outline: str = ""
+    """Its reflection as JSON, without its prose or excerpt."""
+    critique: str | None = None
+    """The same, as it was judged again after feedback."""
+    late_feedback: str | None = None
+    """The feedback that decides it, as JSON, if any came after the turn."""
+    trials: str | None = None
+    """The groups that it counts in, with commas between."""
+    failed: bool = False
+    """For any reason."""
+    troubled: bool = False
+    """Whether mining found a failure, a loop or a bad end."""
+    verdict: str | None = None
+    saw_feedback: bool = False
+    """Whether feedback came within the turn, so that a model's verdict may only repeat it."""
+    awaiting: bool | None = None
+    """Whether it awaits a critique."""
 
 
-def delete_where(db: Connection, key: Any, values: Iterable[Any], *conditions: Any) -> None:
-    if values := list(values):
-        db.execute(key.table.delete().where(among(db, key, values), *conditions))
+class RecordRow(InSlot, kw_only=True):
+    """Whole reflections: those of examples, and those with the highest `rank`, which are worth a look."""
+
+    digest: int
+    rank: float | None
+    # Copies of its turn's columns, so that a list needs no join. An example outlives its `turn`.
+    turn: int | None
+    agent: str | None
+    passed: bool | None
+    reflection: str
 
 
-def insert(db: Connection, table: Table, rows: Sequence[Row]) -> None:
-    _write(db, "insert", table, rows)
+class FeedbackRow(InSlot, kw_only=True):
+    digest: int
+    number: int = 0
+    trace: int
+    turn: int | None = None
+    """The number of the turn that it is about, once that is known. It then takes the turn's slot."""
+    about: int | None
+    """A turn's digest, where the sender named the reflection."""
+    time: float
+    record: str
 
 
-def update(db: Connection, table: Table, rows: Sequence[Row]) -> None:
-    """Each row holds its key and the columns to set."""
-    _write(db, "update", table, rows)
+class Counts(InSlot, kw_only=True):
+    """Some turns of one release, and how many of them were examined in each way."""
+
+    version: str = ""
+    turns: int = 0
+    mined: int = 0
+    with_feedback: int = 0
+    audited: int = 0
+    weight: float = 0
+    weight_squared: float = 0
+
+    def add(self, turn: OfTurn, sign: int) -> None:
+        self.turns += sign
+        if turn.unread:
+            return
+        self.mined += sign
+        if turn.passed is not None:
+            self.with_feedback += sign
+        if turn.weight:
+            self.audited += sign
+            self.weight += sign * turn.weight
+            self.weight_squared += sign * turn.weight**2
 
 
-def delete(db: Connection, table: Table, rows: Sequence[Row]) -> None:
-    _write(db, "delete", table, [{key.name: row[key.name] for key in table.primary_key} for row in rows])
+class Traffic(Counts, kw_only=True):
+    """An agent's turns: all of them, and those of each other subset in `counts.subsets_of`."""
+
+    agent: str
+    subset: str
 
 
-def put(db: Connection, table: Table, rows: Sequence[Row], adding: bool = False) -> None:
-    """Inserts rows. One whose key is taken replaces the stored values or, with `adding`, is added to them."""
-    _write(db, "add" if adding else "replace", table, rows)
+class Tally(Counts, kw_only=True):
+    """The sums of an issue's occurrences, with those of the issues that were merged into it."""
+
+    issue_id: str
+    transient: int = 0
+    reported: int = 0
+    tokens: int = 0
+    harm: float = 0
+    cost: float = 0
 
 
-def next_number(db: Connection, table: Table) -> int:
-    """Writers take turns, so no sequence is needed, and a copied store carries on where it was."""
-    return int(db.scalar(select(func.max(table.c.number))) or 0) + 1
+class ReleaseRow(Row, kw_only=True):
+    agent: str
+    version: str
+    first_seen: float
+    number: int = 0
 
 
-def append(db: Connection, table: Table, rows: Sequence[Row]) -> None:
-    if rows:
-        insert(db, table, [row | {"number": n} for n, row in enumerate(rows, next_number(db, table))])
+class IssueRow(Row, kw_only=True):
+    DECIDED: ClassVar = (
+        *("decision", "state", "merged_into", "recurred"),
+        *("resolved_in", "resolved_at", "turns_before", "seen_before"),
+    )
+
+    issue_id: str
+    agent: str
+    turn_agent: str
+    """Whose turns it occurs in, where `agent` is one role among several."""
+    signature: str
+    kind: str = "failure"
+    failure_mode: str | None = None
+    tool: str | None
+    category: Category
+    title: str
+    words: str
+    """What a search looks in."""
+    scope: Scope = "agent"
+    proposal: str | None = None
+    claims_earlier: bool = False
+    """Whether it keeps every failure that an earlier release would have filed under it."""
+    migrated_title: bool | None = None
+    """Whether its title is only an example's error, until the next turn."""
+
+    # What people decided.
+    revision: int = 0
+    decision: Literal["resolved", "ignored"] | None = None
+    merged_into: str | None = None
+    resolved_in: str | None = None
+    resolved_at: float | None = None
+    turns_before: int | None = None
+    seen_before: int | None = None
+
+    # What learning keeps current.
+    state: IssueState = "new"
+    closed: bool = False
+    """Whether its state is `resolved` or `ignored`."""
+    seen: int = 0
+    transient: int = 0
+    """The turns that an outage could explain."""
+    days: int = 0
+    reported: int = 0
+    tokens: int = 0
+    harm: float = 0
+    cost: float = 0
+    first_seen: float | None = None
+    last_seen: float | None = None
+    escalated_at: float | None = None
+    releases: str | None = None
+    """Those that it is seen in, each between line breaks."""
+    borne_out: bool = False
+    announced: bool = False
+    recurred: bool = False
+    """Whether a turn with no time had it since it was resolved."""
 
 
-def total(column: ColumnElement[Any], name: str | None = None) -> ColumnElement[Any]:
-    """PostgreSQL's own sum of integers is a decimal."""
-    return func.coalesce(func.sum(column), 0).cast(column.type).label(name or column.key)
+class Alias(Row):
+    """Leads from the id that a signature would have to the older issue that governs its failure."""
+
+    alias: str
+    issue_id: str
 
 
-def _write(db: Connection, kind: _Write, table: Table, rows: Sequence[Row]) -> None:
-    """All rows have the same columns, and no two the same key.
+class Occurrence(OfTurn, kw_only=True):
+    """One issue in one turn. Those that version 1 counted have a `turn` below zero, and no details."""
 
-    Binding them one by one would take longer than storing them does. So SQLite's driver is given them as
-    they are, and PostgreSQL as one JSON text.
-    """
-    if rows and db.dialect.name == "sqlite":
-        statement, values_of = _for_sqlite(kind, table, tuple(rows[0]))
-        db.exec_driver_sql(statement, list(map(values_of, rows)))
-    elif rows:
-        db.execute(_for_postgresql(kind, table, tuple(rows[0])), {"given": _json(rows)})
-
-
-@lru_cache(maxsize=256)
-def _for_sqlite(kind: _Write, table: Table, names: tuple[str, ...]) -> tuple[str, Callable[[Row], Any]]:
-    given: Row = {name: bindparam(f"given_{name}") for name in names}
-    statement = _statement(kind, table, given, sqlite.insert(table).values(given).inline())
-    compiled = statement.compile(dialect=sqlite.dialect())
-    order = [name.removeprefix("given_") for name in compiled.positiontup]
-    return str(compiled), itemgetter(*order) if order[1:] else lambda row: (row[order[0]],)
+    turn: int
+    issue_id: str
+    transient: bool
+    harm: float
+    cost: float
+    tokens: int
+    tool: str | None
+    error: str | None
+    action: str | None
+    outcome: str | None
+    repair: str | None
+    """As JSON."""
+    recovered: bool | None
 
 
-@lru_cache(maxsize=256)
-def _for_postgresql(kind: _Write, table: Table, names: tuple[str, ...]) -> Any:
-    records = func.json_to_recordset(bindparam("given", type_=Text).cast(JSON))
-    given = records.table_valued(*(column(name, table.c[name].type) for name in names))
-    given = given.render_derived(with_types=True)
-    return _statement(kind, table, dict(given.c.items()), postgresql.insert(table).from_select(names, given))
+class ExampleRow(Row, kw_only=True):
+    issue_id: str
+    digest: int
+    number: int
+    timestamp: float | None
+    has_excerpt: bool
+    reflection_id: str = ""
+    trace_id: str = ""
+    error: str = ""
+    rationale: str | None = None
+    version: str | None = None
 
 
-def _statement(kind: _Write, table: Table, given: Row, inserting: Any) -> Any:
-    keys = table.primary_key.columns.keys()
-    others = [name for name in given if name not in keys]
-    if kind == "insert":
-        return inserting
-    if kind in ("replace", "add"):
-        new = inserting.excluded
-        values = {name: table.c[name] + new[name] if kind == "add" else new[name] for name in others}
-        return inserting.on_conflict_do_update(index_elements=keys, set_=values)
-    changing = table.delete() if kind == "delete" else table.update().values({n: given[n] for n in others})
-    return changing.where(*(table.c[key] == given[key] for key in keys))
+class LessonRow(Row, kw_only=True):
+    """A lesson has the id of its issue. One that a person wrote from nothing has no issue."""
+
+    DECIDED: ClassVar = "decision", "text", "author", "scope", "fit", "reviewed"
+
+    lesson_id: str
+    agent: str
+    subject: str
+    scope: Scope = "agent"
+    text: str = ""
+    author: Author = "rules"
+    basis: str | None = None
+    """As JSON."""
+    fit: bool = False
+    """Whether its scope and text pass the gate."""
+    revision: int = 0
+    decision: Status | None = None
+    reviewed: bool | None = None
+    """Whether a person changed it, so that learning must leave it alone."""
+    text_version: str | None = None
+    """Of the text that was approved last."""
+    since: float | None = None
+    """Turns from before this saw another text."""
+    quiet: int = 0
+    """The withheld turns that were examined since its failure was last seen."""
 
 
-def _json(value: object) -> str:
-    return msgspec.json.encode(value).decode()
+class ChangeRow(Row, kw_only=True):
+    """A line in the history of an issue or a lesson."""
+
+    number: int = 0
+    about: Literal["issue", "lesson"]
+    item_id: str
+    at: float
+    who: str
+    action: str
+    detail: str | None
+    text: str | None
+    """A lesson's text after the change."""
+    undo: str | None
+    """The `DECIDED` columns as they were before, as JSON, while the change can be taken back."""
+
+
+class EvidenceRow(Row, kw_only=True):
+    """Sums over the traces in one group of one text's trial."""
+
+    lesson_id: str
+    text_version: str
+    shown: bool
+    measure: str
+    traces: int
+    turns: int
+    failed: int
+    turns_squared: int
+    failed_squared: int
+    turns_by_failed: int
+
+
+class TraceRow(InSlot, kw_only=True):
+    trace: int
+    counts: str
+    """What it has added to the evidence so far, as JSON."""
+
+
+class NoticeRow(Row, kw_only=True):
+    """A notice that the webhook has yet to receive."""
+
+    notice_id: str
+    number: int = 0
+    type: str
+    notice: str
+    created: float
+    attempts: int = 0
+    due: float = 0
+    leased_until: float = 0

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from sqlalchemy import Connection, func, select, text
 
 from afterwit.settings.lessons import LearningRules
-from afterwit.store import rows
+from afterwit.store import sql
+from afterwit.store.rows import Offset, StateValue
 from afterwit.store.tables import metadata, offsets, state
 
 _ALL = select(state)
@@ -27,7 +28,7 @@ class StoreState:
     def __setitem__(self, name: str, value: float) -> None:
         if value != self._values.get(name):
             self._values[name] = value
-            rows.put(self._db, state, [{"name": name, "value": float(value)}])
+            sql.put(self._db, state, [StateValue(name, float(value))])
 
 
 def positions(db: Connection, topic: str) -> dict[int, int]:
@@ -37,14 +38,11 @@ def positions(db: Connection, topic: str) -> dict[int, int]:
 
 
 def set_positions(db: Connection, reached: Mapping[tuple[str, int], int]) -> None:
-    places = [
-        {"topic": topic, "partition": number, "position": at} for (topic, number), at in reached.items()
-    ]
-    rows.put(db, offsets, places)
+    sql.put(db, offsets, [Offset(topic, number, at) for (topic, number), at in reached.items()])
 
 
 def forget_positions(db: Connection, topic: str) -> None:
-    rows.delete_where(db, offsets.c.topic, [topic])
+    sql.delete_where(db, offsets.c.topic, [topic])
 
 
 def size_in_bytes(db: Connection) -> int:

@@ -5,8 +5,7 @@ import logging
 from pydantic import ValidationError
 
 from afterwit.errors import Stop, Unreadable
-from afterwit.learning.history import Refused
-from afterwit.learning.issues.catalog import NotFound
+from afterwit.learning.history import NotFound, Refused
 from afterwit.web.access import Denied
 
 EXPECTED = Denied, ValidationError, Unreadable, Stop

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from afterwit.agent import postmortem, run_sync
-from afterwit.learning.issues.findings import findings_of
+from afterwit.learning.issues.filing import sightings_in
 from tests.support.processes import afterwit
 from tests.support.scripted_model import MODEL, critique, error
 
@@ -88,4 +88,4 @@ def test_a_run_that_dies_of_a_tools_exception_is_one_finding(tracer, mined, endi
         with tracer.call("refund", {"order": "blue-kettle"}) as call:
             call.fail(error := "ValueError: invalid order blue-kettle")
         turn.fail(ending.format(error))
-    assert {finding.subject for finding in findings_of(mined())} == subjects
+    assert {each.subject for each in sightings_in(mined())} == subjects

@@ -68,8 +68,9 @@ def test_a_migration_is_applied_wholly_or_not_at_all(version_1):
 def test_a_migrated_store_has_the_tables_of_a_new_one(version_1):
     with Store(version_1) as store, store.reading() as db:
         context = MigrationContext.configure(db, opts={"version_table": migrations.VERSION_TABLE.name})
-        missing = [change[1].name for change in compare_metadata(context, metadata)]
-        assert sorted(missing) == ["issues_in_order", "lessons_by_decision", "lessons_in_order"], (
+        # Columns that only version 1's turns left empty stay nullable, which SQLite cannot change.
+        changes = [each for each in compare_metadata(context, metadata) if each[0][0] != "modify_nullable"]
+        assert sorted(change[1].name for change in changes) == ["issues_in_order", "lessons_by_decision"], (
             "PostgreSQL's"
         )
         assert context.get_current_revision() == str(migrations.LATEST)

@@ -3,6 +3,7 @@
 import json
 import sys
 from collections import defaultdict
+from typing import Any
 
 from afterwit.cli.display import counted
 from afterwit.cli.issues.look import IssueOptions
@@ -16,7 +17,6 @@ from afterwit.settings.base import LogSettings, OutputSettings
 from afterwit.settings.lessons import StoreSettings
 from afterwit.settings.pipeline import PipelineSettings
 from afterwit.store.database import Store
-from afterwit.store.rows import Row
 
 _TRACES_NAMED = 5
 
@@ -46,7 +46,7 @@ async def check(options: CheckOptions) -> int:
     from afterwit.runtime.stream import Pipeline
 
     configure_logs(options)
-    found: defaultdict[str, Row] = defaultdict(lambda: {"seen": 0, "trace_ids": []})
+    found: defaultdict[str, dict[str, Any]] = defaultdict(lambda: {"seen": 0, "trace_ids": []})
     turns, agents = 0, set[str]()
     with Store(options.db, create=False) as store:
         known = agents_and_releases(store)
@@ -55,13 +55,16 @@ async def check(options: CheckOptions) -> int:
             async for output in files.outputs(pipeline):
                 turns += len(output.reflections)
                 agents.update(reflection.agent for reflection in output.reflections)
-                for issue, reflection, finding in resolved_issues_in(store, output.reflections):
-                    row = found[issue["issue_id"]]
+                for issue, sighting in resolved_issues_in(store, output.reflections):
+                    row = found[issue.issue_id]
                     row |= {
-                        name: issue[name] for name in ("issue_id", "agent", "title", "tool", "resolved_in")
+                        name: getattr(issue, name)
+                        for name in ("issue_id", "agent", "title", "tool", "resolved_in")
                     }
-                    row |= {"seen": row["seen"] + 1, "error": finding.error}
-                    row["trace_ids"] = [*row["trace_ids"], reflection.telemetry_ref.trace_id][:_TRACES_NAMED]
+                    row |= {"seen": row["seen"] + 1, "error": sighting.error}
+                    row["trace_ids"] = [*row["trace_ids"], sighting.reflection.telemetry_ref.trace_id][
+                        :_TRACES_NAMED
+                    ]
     for row in found.values():
         where = f"{counted(row['seen'], 'turn')}, such as {', '.join(row['trace_ids'])}"
         line = one_line(f"{row['issue_id']} is back in {row['agent']}: {row['title']} ({where})", 1200)

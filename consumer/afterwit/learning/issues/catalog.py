@@ -1,11 +1,12 @@
-"""Reads issues and turns from the store, a page at a time."""
+"""Reads issues from the store, a page at a time."""
 
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
-from afterwit.contracts.feedback import Feedback, FeedbackRecord
+from msgspec.structs import asdict, replace
+
 from afterwit.contracts.issues import (
     Fix,
     Issue,
@@ -15,32 +16,24 @@ from afterwit.contracts.issues import (
     IssueQuery,
     ReleaseCount,
     ReleaseRate,
-    TurnDetail,
 )
 from afterwit.contracts.lessons import TrendPoint
-from afterwit.contracts.reflection import Reflection
-from afterwit.critique.late_feedback import with_feedback
-from afterwit.errors import Stop
-from afterwit.learning.issues.filing import LONGEST_NAME, Merges
+from afterwit.learning.history import find_id
+from afterwit.learning.issues.filing import Merges
 from afterwit.learning.issues.states import releases_with_the_fix
 from afterwit.learning.rates import fix_of, rate_of
 from afterwit.learning.turns.examples import best_examples, example_of
-from afterwit.learning.turns.feedback import as_it_stands
 from afterwit.learning.window import HOUR, moment_of
-from afterwit.store import counts, turns
+from afterwit.store import counts
+from afterwit.store import history as history_rows
 from afterwit.store import issues as issue_rows
 from afterwit.store import lessons as lesson_rows
 from afterwit.store.database import Store, Transaction
-from afterwit.store.rows import Row
+from afterwit.store.rows import IssueRow
 from afterwit.store.state import StoreState
-from afterwit.text.plain import storable
 
 TREND_PERIODS = 24
 LATEST_RELEASES = 100
-
-
-class NotFound(Stop):
-    """No issue, lesson or turn has this id."""
 
 
 def issue_page(store: Store, query: IssueQuery | None = None) -> IssuePage:
@@ -63,11 +56,10 @@ def all_issues(store: Store, query: IssueQuery | None = None) -> Iterator[Issue]
 def issue_detail(store: Store, issue_id: str, trace_url: str | None = None) -> IssueDetail:
     """The id of a merged issue leads to the one that it was merged into."""
     with store.reading() as db:
-        merges = Merges(db)
-        members = merges.members(merges.head(find(db, issue_id)["issue_id"]))
-        row, (issue,) = find(db, members[0]), _issues(db, members[:1])
-        first_seen = counts.releases_of(db, [row["turn_agent"]])[row["turn_agent"]]
-        history = issue_rows.history(db, members)
+        row = find(db, issue_id)
+        members, (issue,) = Merges(db).members(row.issue_id), _issues(db, [row.issue_id])
+        first_seen = counts.releases_of(db, [row.turn_agent])[row.turn_agent]
+        history = history_rows.of(db, "issue", members)
         return IssueDetail(
             **dict(issue),
             releases=[
@@ -76,12 +68,14 @@ def issue_detail(store: Store, issue_id: str, trace_url: str | None = None) -> I
                 )
                 for name, count in issue.versions.items()
             ],
-            fix=_fix(db, row, members) if row["decision"] == "resolved" else None,
-            examples=[example_of(each, trace_url) for each in examples_of(db, members)],
+            fix=_fix(db, row, members) if row.decision == "resolved" else None,
+            examples=[
+                example_of(each, trace_url) for each in best_examples(issue_rows.examples_of(db, members))
+            ],
             hours=hours_of(db, issue.issue_id),
             merged=members[1:],
-            history=[IssueChange(**each | {"at": _moment(each["at"])}, by=each["who"]) for each in history],
-            can_undo=any(each["undo"] for each in history),
+            history=[IssueChange(**asdict(each), by=each.who) for each in history],
+            can_undo=any(each.undo for each in history),
         )
 
 
@@ -98,63 +92,21 @@ def agents_and_releases(store: Store) -> dict[str, list[str]]:
     return {agent: list(each)[-LATEST_RELEASES:] for agent, each in releases.items()}
 
 
-def turn_detail(store: Store, reflection_id: str) -> TurnDetail:
-    """An example outlives the window, with its record but without its later feedback."""
-    digest = turns.digest_of_turn(reflection_id)
-    with store.reading() as db:
-        turn, record = turns.find(db, digest), turns.records_of(db, [digest]).get(digest)
-        if record:
-            reflection = Reflection.model_validate_json(record)
-            if turn and turn["word"]:
-                reflection = with_feedback(reflection, Feedback.model_validate_json(turn["word"]))
-        elif turn:
-            reflection = as_it_stands(turn)
-        else:
-            raise NotFound(f"the store holds no turn with the id {storable(reflection_id, 64)!r}")
-        if not turn:
-            return TurnDetail(reflection=reflection, feedback=[], issue_ids=[], awaits_critique=False)
-        given = (row for row in turns.feedback_on(db, [turn["trace"]]) if row["turn"] == turn["number"])
-        filed = (row["issue_id"] for row in counts.occurrences_in(db, [turn["number"]]))
-        return TurnDetail(
-            reflection=reflection,
-            feedback=[FeedbackRecord.model_validate_json(row["record"]) for row in given],
-            issue_ids=sorted(set(map(Merges(db).head, filed))),
-            awaits_critique=bool(turn["awaiting"]),
-        )
-
-
-def turns_worth_a_look(
-    store: Store, agent: str | None = None, limit: int = 50, offset: int = 0
-) -> tuple[list[Reflection], int]:
-    """A page of the turns that have an excerpt and no feedback, by priority, and how many there are."""
-    with store.reading() as db:
-        records, total = turns.worth_a_look(db, agent and storable(agent, LONGEST_NAME), limit, offset)
-    return list(map(Reflection.model_validate_json, records)), total
-
-
-def find(db: Transaction, issue_id: str) -> Row:
-    """Takes an id, or the start of only one."""
-    found = issue_rows.ids_starting_with(db, storable(issue_id, 64)) if issue_id else []
-    if len(found) != 1:
-        problem = "several issues have an id that starts with" if found else "no issue has the id"
-        raise NotFound(f"{problem} {storable(issue_id, 64)!r}; `afterwit issues list` shows the ids")
-    return issue_rows.by_id(db, found)[found[0]]
-
-
-def examples_of(db: Transaction, members: Sequence[str]) -> list[Row]:
-    return best_examples(list({row["digest"]: row for row in issue_rows.examples_of(db, members)}.values()))
+def find(db: Transaction, issue_id: str) -> IssueRow:
+    """Takes an id, or the start of only one. A merged issue leads to the one that it counts toward."""
+    head = Merges(db).head(find_id(db, "issue", issue_id))
+    return issue_rows.by_id(db, [head])[head]
 
 
 def hours_of(db: Transaction, issue_id: str) -> list[TrendPoint]:
     return [
-        TrendPoint(hour=_moment(row["hour"] * HOUR), seen=row["seen"])
-        for row in counts.seen_by_hour(db, issue_id)
+        TrendPoint(hour=_moment(hour * HOUR), seen=seen) for hour, seen in counts.seen_by_hour(db, issue_id)
     ]
 
 
-def counts_before_the_fix(db: Transaction, issue: Row, members: Sequence[str]) -> tuple[int, int]:
+def counts_before_the_fix(db: Transaction, issue: IssueRow, members: Sequence[str]) -> tuple[int, int]:
     """The agent's turns in the window that ran without a resolved issue's fix, and those with the issue."""
-    before = _fix(db, issue | {"turns_before": 0}, members).before
+    before = _fix(db, replace(issue, turns_before=0), members).before
     return before.turns, before.seen
 
 
@@ -164,27 +116,29 @@ def _issues(db: Transaction, ids: Sequence[str]) -> list[Issue]:
     hours = max(1, math.ceil((last_hour - (counts.earliest_hour(db) or last_hour) + 1) / TREND_PERIODS))
     seen: defaultdict[str, Counter[str]] = defaultdict(Counter)
     trends: defaultdict[str, list[int]] = defaultdict(lambda: [0] * TREND_PERIODS)
-    for row in counts.seen_by_period(db, ids, last_hour + 1 - hours * TREND_PERIODS, hours):
-        seen[row["issue_id"]][row["version"]] += row["seen"]
-        if row["period"] is not None:
+    for key, version, period, count in counts.seen_by_period(
+        db, ids, last_hour + 1 - hours * TREND_PERIODS, hours
+    ):
+        seen[key][version] += count
+        if period is not None:
             # A turn's clock may be a little ahead.
-            trends[row["issue_id"]][min(row["period"], TREND_PERIODS - 1)] += row["seen"]
-    agents = {row["turn_agent"] for row in found.values()}
+            trends[key][min(period, TREND_PERIODS - 1)] += count
+    agents = {row.turn_agent for row in found.values()}
     traffic = counts.turns_by_release(db, agents)
     releases = {
         agent: [version for version in versions if (agent, version) in traffic][-LATEST_RELEASES:]
         for agent, versions in counts.releases_of(db, agents).items()
     }
 
-    def issue(row: Row) -> Issue:
-        key, agent = row["issue_id"], row["turn_agent"]
+    def issue(row: IssueRow) -> Issue:
+        key, agent = row.issue_id, row.turn_agent
         return Issue(
-            **row
-            | {"harm": round(row["harm"], 3)}
-            | {name: moment_of(row[name]) for name in ("first_seen", "last_seen")},
-            wasted_tokens=row["tokens"],
-            wasted_cost_usd=round(row["cost"], 6),
-            lesson_id=key if key in lessons and lessons[key]["scope"] == "agent" else None,
+            **asdict(row)
+            | {"harm": round(row.harm, 3)}
+            | {"first_seen": moment_of(row.first_seen), "last_seen": moment_of(row.last_seen)},
+            wasted_tokens=row.tokens,
+            wasted_cost_usd=round(row.cost, 6),
+            lesson_id=key if key in lessons and lessons[key].scope == "agent" else None,
             versions={
                 name: ReleaseCount(turns=traffic[agent, name], seen=seen[key][name])
                 for name in releases[agent]
@@ -196,22 +150,24 @@ def _issues(db: Transaction, ids: Sequence[str]) -> list[Issue]:
     return [issue(found[key]) for key in ids if key in found]
 
 
-def _fix(db: Transaction, issue: Row, members: Sequence[str]) -> Fix:
-    agent = issue["turn_agent"]
+def _fix(db: Transaction, issue: IssueRow, members: Sequence[str]) -> Fix:
+    agent = issue.turn_agent
     traffic = {version: count for (_, version), count in counts.turns_by_release(db, [agent]).items()}
-    seen = {row["version"]: row["seen"] for row in counts.sums(db, members[:1])}
+    seen = Counter[str]()
+    for row in counts.sums(db, members[:1]):
+        seen[row.version] += row.turns
     fixed = releases_with_the_fix(issue, counts.releases_of(db, [agent])[agent])
     releases = {version: rate_of(traffic.get(version, 0), seen.get(version, 0)) for version in fixed or ()}
     if fixed is None:
-        after = rate_of(*counts.after(db, agent, members, issue["resolved_at"]))
+        after = rate_of(*counts.after(db, agent, members, issue.resolved_at or 0))
     else:
         after = rate_of(
             sum(each.turns for each in releases.values()), sum(each.seen for each in releases.values())
         )
     before = sum(traffic.values()) - after.turns, sum(seen.values()) - after.seen
     # The turns from before the fix leave the window in time.
-    if before[0] < issue["turns_before"]:
-        before = issue["turns_before"], issue["seen_before"]
+    if before[0] < (issue.turns_before or 0):
+        before = issue.turns_before or 0, issue.seen_before or 0
     return fix_of(rate_of(*before), after, releases)
 
 

@@ -8,7 +8,7 @@ from afterwit.learning.rates import rate_of
 from afterwit.learning.window import DAY, HOUR
 from afterwit.store import counts
 from afterwit.store.database import Transaction
-from afterwit.store.rows import Row
+from afterwit.store.rows import IssueRow
 
 # An issue escalates when its rate in one of these last spans is surely a multiple of its rate before.
 _RECENT_HOURS = (2, 24)
@@ -49,7 +49,7 @@ class _Hours:
 
 def escalations(
     db: Transaction,
-    issues: Mapping[str, Row],
+    issues: Mapping[str, IssueRow],
     dated: Mapping[str, int],
     steps: Sequence[Step],
     newest: float,
@@ -62,10 +62,10 @@ def escalations(
         for key, hours in recent.items()
         if sum(hours.values()) >= _FEWEST_TURNS
     }
-    agents = {issues[key]["turn_agent"] for key in seen}
+    agents = {issues[key].turn_agent for key in seen}
     traffic = {agent: _Hours(*each) for agent, each in counts.turns_since(db, agents, first_hour).items()}
-    seen = {key: hours for key, hours in seen.items() if issues[key]["turn_agent"] in traffic}
-    found = Escalations({key for key in seen if issues[key]["state"] == "escalating"}, Counter())
+    seen = {key: hours for key, hours in seen.items() if issues[key].turn_agent in traffic}
+    found = Escalations({key for key in seen if issues[key].state == "escalating"}, Counter())
 
     def count(step: Step, sign: int) -> None:
         if step.agent in traffic:
@@ -76,13 +76,13 @@ def escalations(
     def judge(keys: set[str], time: float) -> None:
         for key in keys:
             issue = issues[key]
-            if not _escalates(seen[key], traffic[issue["turn_agent"]], int(time // HOUR)):
+            if not _escalates(seen[key], traffic[issue.turn_agent], int(time // HOUR)):
                 found.lasting.discard(key)
                 continue
             found.lasting.add(key)
             # A rate that hovers at the threshold is one escalation.
-            found.begun[key] += time - (issue["escalated_at"] or 0) >= DAY
-            issue["escalated_at"] = time
+            found.begun[key] += time - (issue.escalated_at or 0) >= DAY
+            issue.escalated_at = time
 
     if not seen:
         return found

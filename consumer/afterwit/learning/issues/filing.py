@@ -1,83 +1,130 @@
 """Finds the issue that a finding belongs to, also where its signature has changed since the issue began."""
 
-from collections.abc import Iterable
+import hashlib
+from collections.abc import Sequence
 
-from afterwit.contracts.reflection import Failure
-from afterwit.learning.issues.findings import Finding, issue_id_of
-from afterwit.learning.issues.titles import title_of
+import msgspec
+
+from afterwit.contracts.reflection import Failure, Finding, Reflection
+from afterwit.learning.stored_text import quote
+from afterwit.mining.findings import earlier_signatures, failures_behind, findings_of
 from afterwit.store import issues as issue_rows
 from afterwit.store.database import Transaction
-from afterwit.store.rows import Row
+from afterwit.store.rows import Alias, IssueRow
 from afterwit.text.plain import storable
 
 LONGEST_NAME = 200
 
+# Keeps issues ranked by their count where reflections carry no priority.
+_LEAST_HARM = 0.01
+
+
+class Sighting(msgspec.Struct, gc=False):
+    """A finding in its turn. `issue_id` is the one that its own signature gives, until it is filed."""
+
+    issue_id: str
+    reflection: Reflection
+    finding: Finding
+    failure: Failure | None
+    """The failed call or check behind it that says most."""
+    is_judged: bool
+    """Whether the reflection's critique is about it, and finds fault."""
+
+    @property
+    def subject(self) -> str:
+        return self.finding.tool or self.finding.name or ""
+
+    @property
+    def harm(self) -> float:
+        return max(self.reflection.priority, _LEAST_HARM) * (0.5 if self.finding.recovered else 1)
+
+    @property
+    def error(self) -> str:
+        if self.failure:
+            return self.failure.error
+        for signal in self.reflection.signals:
+            if signal.signature == self.finding.signature:
+                return ": ".join(filter(None, (signal.name, signal.pattern or signal.tool)))
+        return ": ".join(filter(None, (self.finding.name, self.finding.tool))) or self.finding.title
+
+
+def issue_id_of(agent: str, signature: str) -> str:
+    """Also the id of the issue's lesson."""
+    return hashlib.sha256(f"{len(agent)}:{agent}{signature}".encode()).hexdigest()[:12]
+
+
+def sightings_in(reflection: Reflection) -> list[Sighting]:
+    findings, sightings = findings_of(reflection), []
+    for finding in map(_storable, findings):
+        failures = failures_behind(reflection, finding)
+        failure = max(failures, key=lambda each: each.repair is not None, default=None)
+        is_chief = finding.signature == (reflection.signature or findings[0].signature)
+        issue_id = issue_id_of(finding.agent, finding.signature)
+        sightings.append(
+            Sighting(issue_id, reflection, finding, failure, is_chief and reflection.verdict != "passed")
+        )
+    return sightings
+
 
 class IssueIndex:
-    """The stored issues that some findings could belong to, and those that are opened for them."""
+    """The stored issues that some findings belong to, and those that are opened for them."""
 
     def __init__(self, db: Transaction) -> None:
         self._db = db
-        self.rows: dict[str, Row] = {}
-        self._aliases: dict[str, str] = {}
-        self._new_aliases: dict[str, str] = {}
-        self._opened: list[Row] = []
+        self.issues: dict[str, IssueRow] = {}
+        self._named: dict[str, str] = {}
+        self._aliases: list[Alias] = []
+        self._opened: list[IssueRow] = []
 
-    def look_up(self, findings: Iterable[Finding]) -> None:
-        """Call it before the other methods, with all of their findings at once."""
-        ids = {each for finding in findings for each in (finding.issue_id, _earlier_id(finding)) if each}
-        self.load(ids)
-        aliases = issue_rows.aliased(self._db, ids - self.rows.keys())
-        self._aliases |= aliases
-        self.load(aliases.values())
+    def look_up(self, sightings: Sequence[Sighting]) -> None:
+        """Call it before the other methods, with all of their sightings at once."""
+        self._load({key for each in sightings for key in (each.issue_id, _id_by_older_rule(each)) if key})
+        unknown = {each.issue_id: each for each in sightings if each.issue_id not in self._named}
+        guesses = {own: _ids_by_other_guesses(each) for own, each in unknown.items()}
+        self._load({key for keys in guesses.values() for key in keys})
+        for own, keys in guesses.items():
+            if known := next((self._named[key] for key in keys if key in self._named), None):
+                self._alias(own, known)
 
-    def load(self, issue_ids: Iterable[str]) -> None:
-        self.rows |= issue_rows.by_id(self._db, set(issue_ids) - self.rows.keys())
+    def issue_of(self, sighting: Sighting) -> IssueRow | None:
+        older = self.issues.get(_id_by_older_rule(sighting) or "")
+        if not (older and older.claims_earlier):
+            return self.issues.get(self._named.get(sighting.issue_id, ""))
+        # A named cause is no one failure: its turns with other tools have an issue of their own.
+        if sighting.failure and sighting.issue_id not in self._named:
+            self._alias(sighting.issue_id, older.issue_id)
+        return older
 
-    def issue_of(self, finding: Finding) -> str | None:
-        """An issue from before the recipe changed keeps every failure that it would have had."""
-        own, earlier = finding.issue_id, self.rows.get(_earlier_id(finding) or "")
-        found = own if own in self.rows else self._aliases.get(own)
-        if not (earlier and earlier["first_recipe"]):
-            return found
-        if not found:
-            self._aliases[own] = self._new_aliases[own] = earlier["issue_id"]
-        return str(earlier["issue_id"])
+    def file(self, sighting: Sighting, turn_agent: str) -> None:
+        """Points the sighting at its issue, which is opened if there is none."""
+        if not (issue := self.issue_of(sighting)):
+            issue = self.issues[sighting.issue_id] = _new_issue(sighting, turn_agent)
+            self._named[issue.issue_id] = issue.issue_id
+            self._opened.append(issue)
+        elif issue.migrated_title:
+            issue.migrated_title = None
+            renamed = msgspec.structs.replace(_new_issue(sighting, turn_agent), issue_id=issue.issue_id)
+            issue_rows.save(
+                self._db, [renamed], "turn_agent", "kind", "tool", "title", "words", "migrated_title"
+            )
+        sighting.issue_id = issue.issue_id
 
-    def file(self, finding: Finding, turn_agent: str) -> str:
-        """The finding's issue, which is opened if there is none."""
-        if not (issue_id := self.issue_of(finding)):
-            return self._open(finding, turn_agent)
-        if self.rows[issue_id].pop("migrated_title", None):
-            renamed = {"issue_id": issue_id, "turn_agent": turn_agent, "migrated_title": None}
-            issue_rows.change(self._db, [renamed | _names_of(finding)])
-        return issue_id
-
-    def _open(self, finding: Finding, turn_agent: str) -> str:
-        row = {
-            "issue_id": finding.issue_id,
-            "agent": finding.agent,
-            "turn_agent": turn_agent,
-            "signature": finding.signature,
-            "subject": finding.subject,
-            "category": finding.category,
-            "scope": "agent",
-            **_names_of(finding),
-            "first_recipe": isinstance(finding.origin, Failure) and not finding.origin.signature_v1,
-            "state": "new",
-            **dict.fromkeys(("borne_out", "announced", "recurred"), False),
-        }
-        self.rows[finding.issue_id] = row
-        self._opened.append(row)
-        return finding.issue_id
-
-    def save(self) -> list[str]:
+    def save(self) -> list[IssueRow]:
         """Returns the issues that were opened since the last call."""
-        issue_rows.add(self._db, self._opened)
-        issue_rows.add_aliases(self._db, self._new_aliases)
-        opened = [row["issue_id"] for row in self._opened]
-        self._opened, self._new_aliases = [], {}
+        opened = self._opened
+        issue_rows.add(self._db, opened)
+        issue_rows.add_aliases(self._db, self._aliases)
+        self._opened, self._aliases = [], []
         return opened
+
+    def _load(self, ids: set[str]) -> None:
+        named = issue_rows.named_by(self._db, ids - self._named.keys())
+        self._named |= named
+        self.issues |= issue_rows.by_id(self._db, set(named.values()) - self.issues.keys())
+
+    def _alias(self, own: str, issue_id: str) -> None:
+        self._named[own] = issue_id
+        self._aliases.append(Alias(own, issue_id))
 
 
 class Merges:
@@ -97,12 +144,47 @@ class Merges:
         return [head, *sorted(each for each in self._into if self.head(each) == head)]
 
 
-def _names_of(finding: Finding) -> Row:
-    title = title_of(finding)
-    words = f"{finding.agent} {finding.subject} {title}".casefold()
-    return {"title": title, "words": words, "tool": None if finding.is_signal else finding.subject}
+def _new_issue(sighting: Sighting, turn_agent: str) -> IssueRow:
+    finding, title = sighting.finding, quote(sighting.finding.title)
+    return IssueRow(
+        issue_id=sighting.issue_id,
+        agent=finding.agent,
+        turn_agent=turn_agent,
+        signature=finding.signature,
+        kind=finding.kind,
+        failure_mode=finding.name if finding.kind == "cause" else None,
+        tool=finding.tool,
+        category=finding.category,
+        title=title,
+        words=f"{finding.agent} {sighting.subject} {title}".casefold(),
+        # The first release's records have only the signature of its own recipe.
+        claims_earlier=bool(sighting.failure and not sighting.failure.signature_v1),
+    )
 
 
-def _earlier_id(finding: Finding) -> str | None:
-    earlier = isinstance(finding.origin, Failure) and finding.origin.signature_v1
-    return issue_id_of(finding.agent, storable(earlier)) if earlier else None
+def _id_by_older_rule(sighting: Sighting) -> str | None:
+    """Where an earlier release, which grouped otherwise, filed it. Only an issue of that time claims it."""
+    signature = sighting.failure.signature_v1 if sighting.failure else None
+    if sighting.finding.kind == "cause":
+        signature = next(iter(earlier_signatures(sighting.reflection, sighting.finding)), None)
+    return issue_id_of(sighting.finding.agent, storable(signature)) if signature else None
+
+
+def _ids_by_other_guesses(sighting: Sighting) -> list[str]:
+    """Where the same error would have gone with another category."""
+    if not (failure := sighting.failure):
+        return []
+    # The first recipe joined failures that later ones part, so its signature leads to no later issue.
+    unversioned = [failure.model_copy(update={"signature_v1": None})]
+    reflection = sighting.reflection.model_copy(update={"failure_path": unversioned})
+    signatures = earlier_signatures(reflection, sighting.finding)
+    return [issue_id_of(sighting.finding.agent, storable(each)) for each in signatures]
+
+
+def _storable(finding: Finding) -> Finding:
+    """A record may come from anywhere."""
+    names = "kind", "signature", "agent", "tool", "name"
+    unfit = {
+        name: fit for name in names if (text := getattr(finding, name)) and (fit := storable(text)) != text
+    }
+    return finding.model_copy(update=unfit) if unfit else finding

@@ -1,16 +1,16 @@
 """Keeps a fix fixed: an issue's examples as test cases, and a check of a test run for resolved issues."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from afterwit.contracts.excerpt import Excerpt
 from afterwit.contracts.issues import ExportedCase, Forbidden
 from afterwit.contracts.reflection import Reflection
 from afterwit.learning.issues.catalog import issue_detail
-from afterwit.learning.issues.filing import IssueIndex, Merges
-from afterwit.learning.issues.findings import Finding, findings_of
+from afterwit.learning.issues.filing import IssueIndex, Merges, Sighting, sightings_in
+from afterwit.store import issues as issue_rows
 from afterwit.store import turns
 from afterwit.store.database import Store
-from afterwit.store.rows import Row
+from afterwit.store.rows import IssueRow
 
 
 def cases_of(store: Store, issue_id: str) -> list[ExportedCase]:
@@ -27,16 +27,12 @@ def cases_of(store: Store, issue_id: str) -> list[ExportedCase]:
     return cases
 
 
-def resolved_issues_in(
-    store: Store, reflections: Sequence[Reflection]
-) -> Iterator[tuple[Row, Reflection, Finding]]:
+def resolved_issues_in(store: Store, reflections: Sequence[Reflection]) -> list[tuple[IssueRow, Sighting]]:
     """Whatever the turns' release or time. One that has regressed was resolved too."""
-    found = [(reflection, finding) for reflection in reflections for finding in findings_of(reflection)]
+    sightings = [each for reflection in reflections for each in sightings_in(reflection)]
     with store.reading() as db:
         index, merges = IssueIndex(db), Merges(db)
-        index.look_up(finding for _, finding in found)
-        heads = [(own := index.issue_of(finding)) and merges.head(own) for _, finding in found]
-        index.load(filter(None, heads))
-    for head, (reflection, finding) in zip(heads, found, strict=True):
-        if head and index.rows[head]["decision"] == "resolved":
-            yield index.rows[head], reflection, finding
+        index.look_up(sightings)
+        filed = [(merges.head(issue.issue_id), each) for each in sightings if (issue := index.issue_of(each))]
+        heads = issue_rows.by_id(db, {head for head, _ in filed})
+    return [(heads[head], each) for head, each in filed if heads[head].decision == "resolved"]

@@ -4,17 +4,22 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Literal, get_args
 
+from msgspec.structs import asdict
+
 from afterwit.contracts.lessons import Basis, Change, Example, Lesson, LessonDetail, Status, Trial
-from afterwit.learning.issues.catalog import NotFound, examples_of, hours_of
+from afterwit.learning.history import find_id
+from afterwit.learning.issues.catalog import hours_of
 from afterwit.learning.issues.filing import Merges
-from afterwit.learning.issues.recurrence import borne_out
 from afterwit.learning.lessons import gate
 from afterwit.learning.lessons.effect import TraceSums, compare, effect_of, verdict_of
 from afterwit.learning.lessons.trials import MEASURES, Evidence, evidence_of
+from afterwit.learning.turns.examples import best_examples, example_of
 from afterwit.learning.window import DAY, moment_of
+from afterwit.store import history
+from afterwit.store import issues as issue_rows
 from afterwit.store import lessons as lesson_rows
 from afterwit.store.database import Store, Transaction
-from afterwit.store.rows import Row
+from afterwit.store.rows import IssueRow, LessonRow
 from afterwit.store.state import StoreState
 from afterwit.text.plain import storable
 
@@ -44,7 +49,7 @@ def list_lessons(
             return lessons_by_id(db, lesson_rows.ranked_ids(db, agent, shelf, status, limit, offset))
         ids = lesson_rows.ranked_ids(db, agent, shelf, status, None, 0)
         listed = set(ids)
-        tried = _lessons(db, [row for row in lesson_rows.tried(db) if row["lesson_id"] in listed])
+        tried = _lessons(db, [row for row in lesson_rows.tried(db) if row.lesson_id in listed])
         urgent = {each.lesson_id for each in tried if each.retire_because or each.effect == "harms"}
         return lessons_by_id(db, sorted(ids, key=lambda key: key not in urgent)[offset:][:limit])
 
@@ -62,9 +67,9 @@ def all_lessons(store: Store, agent: str | None = None, status: Status | None = 
 def shelf_counts(store: Store, agent: str | None = None, status: Status | None = None) -> dict[Shelf, int]:
     counts: Counter[Shelf] = Counter()
     with store.reading() as db:
-        for row in lesson_rows.count_by_status(db, agent and storable(agent)):
-            if status in (None, row["status"]):
-                counts[shelf_of(row["status"], row["scope"])] += row["lessons"]
+        for own, scope, count in lesson_rows.count_by_status(db, agent and storable(agent)):
+            if status in (None, own):
+                counts[shelf_of(own, scope)] += count
     return {shelf: counts[shelf] for shelf in SHELVES}
 
 
@@ -85,26 +90,24 @@ def lesson_detail(store: Store, lesson_id: str) -> LessonDetail:
         related = [
             row
             for row in lesson_rows.active(db)
-            if row["lesson_id"] != lesson.lesson_id
-            and gate.names(f"{row['subject']} {row['text']}", lesson.subject)
+            if row.lesson_id != lesson.lesson_id and gate.names(f"{row.subject} {row.text}", lesson.subject)
         ]
-        examples = examples_of(db, Merges(db).members(lesson.lesson_id))
+        examples = best_examples(issue_rows.examples_of(db, Merges(db).members(lesson.lesson_id)))
         return LessonDetail(
             **dict(lesson),
-            examples=[Example(**row | {"timestamp": moment_of(row["timestamp"])}) for row in examples],
+            examples=[Example(**dict(example_of(row))) for row in examples],
             trend=hours_of(db, lesson.lesson_id),
-            related=_lessons(db, sorted(related, key=lambda row: row["agent"] != lesson.agent)),
-            history=[Change(**row, by=row["who"]) for row in lesson_rows.history(db, lesson.lesson_id)],
+            related=_lessons(db, sorted(related, key=lambda row: row.agent != lesson.agent)),
+            history=[
+                Change(**asdict(row), by=row.who, reason=row.detail)
+                for row in history.of(db, "lesson", [lesson.lesson_id])
+            ],
         )
 
 
 def find(db: Transaction, lesson_id: str) -> Lesson:
     """Takes an id, or the start of only one."""
-    found = lesson_rows.ids_starting_with(db, storable(lesson_id, 64)) if lesson_id else []
-    if len(found) != 1:
-        problem = "several lessons have an id that starts with" if found else "no lesson has the id"
-        raise NotFound(f"{problem} {storable(lesson_id, 64)!r}; `afterwit lessons list` shows the ids")
-    return lessons_by_id(db, found)[0]
+    return lessons_by_id(db, [find_id(db, "lesson", lesson_id)])[0]
 
 
 def lessons_by_id(db: Transaction, lesson_ids: Sequence[str]) -> list[Lesson]:
@@ -121,37 +124,41 @@ def tried_lessons(db: Transaction) -> list[Lesson]:
     return _lessons(db, lesson_rows.tried(db))
 
 
-def basis_of(row: Row) -> Basis | None:
+def basis_of(row: LessonRow) -> Basis | None:
     """A person's words rest on what the person knows."""
-    return Basis.model_validate_json(row["basis"]) if row["basis"] and row["author"] != "person" else None
+    return Basis.model_validate_json(row.basis) if row.basis and row.author != "person" else None
 
 
-def _lessons(db: Transaction, rows: Sequence[Row]) -> list[Lesson]:
+def _lessons(db: Transaction, rows: Sequence[LessonRow]) -> list[Lesson]:
     if not rows:
         return []
     state, trials = StoreState(db), {key: _trial(sums) for key, sums in evidence_of(db, rows).items()}
-    return [_lesson(row, trials.get(row["lesson_id"]), state) for row in rows]
+    issues = issue_rows.by_id(db, (row.lesson_id for row in rows))
+    return [_lesson(row, issues.get(row.lesson_id), trials.get(row.lesson_id), state) for row in rows]
 
 
-def _lesson(row: Row, trial: Trial | None, state: StoreState) -> Lesson:
-    rules, basis = state.rules, basis_of(row)
-    tests = [
-        gate.actionable(row["scope"]),
-        gate.grounded(row["text"], row["subject"], basis),
-        borne_out(row["seen"], row["transient"], row["days"], rules.min_turns),
-    ]
-    if not row["signature"]:  # A person wrote it from nothing, so there is no failure to test it against.
-        del tests[1:]
+def _lesson(row: LessonRow, issue: IssueRow | None, trial: Trial | None, state: StoreState) -> Lesson:
+    rules, basis, tests = state.rules, basis_of(row), [gate.actionable(row.scope)]
     effect = effect_of(trial, rules.min_benefit) if trial else "unknown"
     retire_because = None
-    if row["decision"] == "active" and row["signature"]:
-        long_ago = row["last_seen"] is None or state["newest_turn"] - row["last_seen"] >= GONE_DAYS * DAY
-        if long_ago and row["quiet"] >= GONE_WITHHELD_TURNS:
-            retire_because = f"Its failure has gone, even from the last {row['quiet']:,} turns without it."
+    # One that a person wrote from nothing has no failure to test it against.
+    if issue:
+        tests.append(gate.grounded(row.text, row.subject, basis))
+        tests.append(gate.borne_out(issue.seen, issue.transient, issue.days, rules.min_turns))
+    if issue and row.decision == "active":
+        long_ago = issue.last_seen is None or state["newest_turn"] - issue.last_seen >= GONE_DAYS * DAY
+        if long_ago and row.quiet >= GONE_WITHHELD_TURNS:
+            retire_because = f"Its failure has gone, even from the last {row.quiet:,} turns without it."
         elif effect == "no_effect":
             retire_because = f"It prevents less than {rules.min_benefit:.0%} of its failures, if any."
     return Lesson(
-        **row | {"last_seen": moment_of(row["last_seen"]), "harm": round(row["harm"], 3), "basis": basis},
+        **asdict(row) | {"basis": basis},
+        status=row.decision or ("ready" if row.fit and (not issue or issue.borne_out) else "candidate"),
+        signature=issue.signature if issue else "",
+        category=issue.category if issue else "other",
+        seen=issue.seen if issue else 0,
+        harm=round(issue.harm, 3) if issue else 0,
+        last_seen=moment_of(issue.last_seen) if issue else None,
         gate=tests,
         effect=effect,
         trial=trial,

@@ -1,4 +1,4 @@
-"""The tests that a lesson's scope and text must pass to be ready for review."""
+"""The tests that a lesson must pass to be ready for review."""
 
 import re
 from itertools import pairwise
@@ -12,6 +12,8 @@ _WHO_CAN_ACT = {
     "tool": "Only the tool's author can fix it, so it never goes into a prompt.",
     "platform": "Only the operators can fix it, so it never goes into a prompt.",
 }
+# Three calendar days span more than 24 hours, wherever midnight falls in an outage.
+LASTING_DAYS = 3
 _IN_A_WORD = "abcdefghijklmnopqrstuvwxyz0123456789"
 _SEPARATORS = re.compile(r"[\W_]+")
 _AS_SPACES = bytes(byte if chr(byte) in _IN_A_WORD else ord(" ") for byte in range(256))
@@ -34,6 +36,22 @@ def grounded(text: str, subject: str, basis: Basis | None = None) -> GateTest:
     if passed and basis:
         detail = evidence_for(basis)
     return GateTest(name="grounded", passed=passed, detail=detail)
+
+
+def borne_out(seen: int, transient: int, days: int, min_turns: int) -> GateTest:
+    """It recurs, and no outage explains it. Of `seen` turns, `transient` may have met one."""
+    needed_days = min(LASTING_DAYS, min_turns) if seen - transient < min_turns else 0
+    if seen < min_turns:
+        detail = f"Seen in {seen} of the {min_turns} turns needed."
+    elif needed_days and not days:
+        detail = "It may be a passing outage: its turns have no `timestamp` to show that it lasts."
+    elif days < needed_days:
+        detail = f"It may be a passing outage: seen on {days} of the {needed_days} days needed."
+    else:
+        detail = f"Seen in {seen:,} turn{'s' * (seen != 1)}" + (
+            f" on {days} days." if needed_days > 1 else "."
+        )
+    return GateTest(name="borne_out", passed=seen >= min_turns and days >= needed_days, detail=detail)
 
 
 def evidence_for(basis: Basis) -> str:

@@ -70,7 +70,7 @@ def _recalled(
 def left_out(store: Store, settings: BudgetSettings, agent: str | None = None) -> list[str]:
     """The ids of the active lessons that reach no prompt, since better ones fill their agent's budget."""
     with store.reading() as db:
-        agents = [agent] if agent else sorted({row["agent"] for row in lesson_rows.active(db)})
+        agents = [agent] if agent else sorted({row.agent for row in lesson_rows.active(db)})
     return [key for each in agents for key in _within_budget(store, each, settings.memory_tokens)[1]]
 
 

@@ -3,29 +3,29 @@
 Each function takes the `revision` that the person looked at, if it is known, and raises `Stale` on another.
 """
 
-import json
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from msgspec.structs import replace
+
 from afterwit.contracts.lessons import Lesson
 from afterwit.contracts.reflection import Scope
-from afterwit.learning.history import MAX_REASON, Refused, name_of, refuse_stale
+from afterwit.learning.history import MAX_REASON, Decider, Refused, refuse_stale, take_back
 from afterwit.learning.issues.filing import LONGEST_NAME
 from afterwit.learning.lessons import gate
 from afterwit.learning.lessons.assignment import text_version_of
 from afterwit.learning.lessons.catalog import find
+from afterwit.store import history
 from afterwit.store import issues as issue_rows
 from afterwit.store import lessons as lesson_rows
 from afterwit.store.database import Store, Transaction
-from afterwit.store.rows import Row
+from afterwit.store.rows import LessonRow
 from afterwit.store.state import StoreState
 from afterwit.text.plain import plain_line
 
 MAX_TEXT = 800
 
-# The columns that an undo puts back.
-_DECIDED = "decision", "text", "author", "scope", "fit", "reviewed"
 # An undo or a restore stands in the history as the action that leads to the same state.
 _ACTION_OF = {None: "proposed", "active": "approved", "rejected": "rejected", "retired": "retired"}
 
@@ -35,13 +35,13 @@ def add(store: Store, agent: str, text: str, by: str, subject: str = "") -> Less
     agent, text = _line("an agent's name", agent, LONGEST_NAME), _line("a lesson's text", text, MAX_TEXT)
     subject = _line("a tool's name", subject, LONGEST_NAME, least=0)
     with store.writing() as db:
-        if same := next((row for row in lesson_rows.active(db, agent) if row["text"] == text), None):
-            return find(db, same["lesson_id"])
+        if same := next((row for row in lesson_rows.active(db, agent) if row.text == text), None):
+            return find(db, same.lesson_id)
         key = secrets.token_hex(6)
-        about = {"lesson_id": key, "agent": agent, "signature": "", "subject": subject, "category": "other"}
-        words = {"scope": "agent", "text": text, "author": "person", "fit": True, "reviewed": True}
-        lesson_rows.add(db, [about | words])
-        decision = _LessonDecision(db, key, store.now(), by)
+        row = LessonRow(
+            lesson_id=key, agent=agent, subject=subject, text=text, author="person", fit=True, reviewed=True
+        )
+        decision = _Decision(db, row, Decider.named(by, store.now()))
         decision.note("proposed")
         return decision.make("approved", None, decision="active")
 
@@ -133,79 +133,59 @@ def set_scope(
 def undo(store: Store, lesson_id: str, by: str, revision: int | None = None) -> Lesson:
     """Takes back the last decision that stands, so that the lesson is as it was before that."""
     with _deciding(store, lesson_id, by, revision) as (lesson, decision):
-        return decision.undo(lesson.status)
+        is_closed = lesson.status in ("rejected", "retired")
+        advice = "; `afterwit lessons restore` puts it up for review again" if is_closed else ""
+        last, decision.row = take_back(decision.db, [decision.row], advice)
+        return decision.note(_ACTION_OF[decision.row.decision], f"Undid: {last.action} by {last.who}.")
 
 
 def can_undo(store: Store, lesson_id: str) -> bool:
     with store.reading() as db:
-        return any(row["undo"] for row in lesson_rows.history(db, lesson_id))
+        return any(row.undo for row in history.of(db, "lesson", [lesson_id]))
 
 
-def end_trial(db: Transaction, lesson_id: str, now: float, by: str, reason: str | None) -> None:
+def end_trial(db: Transaction, lesson_id: str, decider: Decider, reason: str | None) -> None:
     """Retires a lesson that harms. An undo puts it up for review, and not back in the prompt."""
-    decision = _LessonDecision(db, lesson_id, now, by)
-    decision.before["decision"] = None
-    decision.make("retired", reason, decision="retired")
+    row = replace(lesson_rows.by_id(db, [lesson_id])[lesson_id], decision=None)
+    _Decision(db, row, decider).make("retired", reason, decision="retired")
 
 
-class _LessonDecision:
+class _Decision:
     """One decision on one lesson, within a transaction."""
 
-    def __init__(self, db: Transaction, lesson_id: str, now: float, by: str) -> None:
-        self._db, self._key, self._now, self._who = db, lesson_id, now, name_of(by)
-        self._row = lesson_rows.by_id(db, [lesson_id])[lesson_id]
-        self.before = {name: self._row[name] for name in _DECIDED}
+    def __init__(self, db: Transaction, row: LessonRow, decider: Decider) -> None:
+        self.db, self.row = db, row
+        self._before, self._decider = row, decider
 
     def make(self, action: str, reason: str | None, **columns: object) -> Lesson:
-        self.note(action, reason, json.dumps(self.before), **columns, reviewed=True)
-        return find(self._db, self._key)
-
-    def undo(self, status: str) -> Lesson:
-        history = lesson_rows.history(self._db, self._key)
-        if not (last := next((row for row in reversed(history) if row["undo"]), None)):
-            closed = status in ("rejected", "retired")
-            advice = "; `afterwit lessons restore` puts it up for review again" if closed else ""
-            raise Refused(f"no decision on lesson {self._key} is left to undo{advice}")
-        lesson_rows.mark_undone(self._db, last["number"])
-        columns = json.loads(last["undo"])
-        self.note(_ACTION_OF[columns["decision"]], f"Undid: {last['action']} by {last['who']}.", **columns)
-        return find(self._db, self._key)
+        return self.note(action, reason, self._before, **columns, reviewed=True)
 
     def note(
-        self, action: str, reason: str | None = None, undo: str | None = None, /, **columns: object
-    ) -> None:
+        self, action: str, reason: str | None = None, undo_to: LessonRow | None = None, /, **columns: object
+    ) -> Lesson:
         """Sets the lesson's columns, and adds a line to its history."""
-        row = self._row | columns
-        if "decision" in columns:
-            columns |= self._trial_of(row)
-        lesson_rows.change(self._db, self._key, **columns)
-        if row["scope"] != self._row["scope"]:
-            issue_rows.change(self._db, [{"issue_id": self._key, "scope": row["scope"]}])
-        line = {"lesson_id": self._key, "at": self._now, "who": self._who, "action": action}
-        lesson_rows.add_history(
-            self._db, [line | {"text": row["text"], "reason": reason or None, "undo": undo}]
-        )
-        self._row = row
-
-    def _trial_of(self, row: Row) -> Row:
-        """The columns that start the trial of the row's text, where that is not the text on trial."""
-        version = text_version_of(row["text"])
-        if row["decision"] != "active" or version == row["text_version"]:
-            return {}
-        # Turns from before now saw the other text, however far learning lags behind.
-        since = max(self._now, StoreState(self._db)["newest_turn"]) if row["text_version"] else 0
-        return {"text_version": version, "since": since, "quiet": 0}
+        db, row = self.db, replace(self.row, **columns)
+        if row.decision == "active" and (version := text_version_of(row.text)) != row.text_version:
+            # Turns from before now saw the other text, however far learning lags behind.
+            row.since = max(self._decider.at, StoreState(db)["newest_turn"]) if row.text_version else 0
+            row.text_version, row.quiet = version, 0
+        lesson_rows.revise(db, [row])
+        if row.scope != self._before.scope:
+            issue_rows.set_scope(db, row.lesson_id, row.scope)
+        history.add(db, [self._decider.change(row, action, reason, undo_to)])
+        self.row = row
+        return find(db, row.lesson_id)
 
 
 @contextmanager
 def _deciding(
     store: Store, lesson_id: str, by: str, revision: int | None
-) -> Iterator[tuple[Lesson, _LessonDecision]]:
+) -> Iterator[tuple[Lesson, _Decision]]:
     with store.writing() as db:
         lesson = find(db, lesson_id)
-        key = lesson.lesson_id
-        refuse_stale(f"lesson {key}", lesson.revision, revision, lesson_rows.history(db, key))
-        yield lesson, _LessonDecision(db, key, store.now(), by)
+        row = lesson_rows.by_id(db, [lesson.lesson_id])[lesson.lesson_id]
+        refuse_stale(db, [row], revision)
+        yield lesson, _Decision(db, row, Decider.named(by, store.now()))
 
 
 def _line(what: str, text: str, most: int, least: int = 1) -> str:

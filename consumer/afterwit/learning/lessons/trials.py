@@ -18,7 +18,7 @@ from afterwit.learning.lessons.effect import TraceSums
 from afterwit.learning.turns.counting import CountedTurn, TurnOutcome
 from afterwit.store import lessons as lesson_rows
 from afterwit.store.database import Transaction
-from afterwit.store.rows import Row
+from afterwit.store.rows import EvidenceRow, LessonRow, TraceRow
 
 # The lesson's own failure, any failure, and failure as feedback reports it.
 MEASURES = "own", "overall", "reported"
@@ -31,18 +31,18 @@ _NONE: _Counts = (0,) * 2 * len(MEASURES)
 _read_counts = msgspec.json.Decoder(dict[str, _Counts]).decode
 
 
-def evidence_of(db: Transaction, lessons: Sequence[Row]) -> dict[str, Evidence]:
+def evidence_of(db: Transaction, lessons: Sequence[LessonRow]) -> dict[str, Evidence]:
     """That of each lesson's present text. A lesson whose text was never on trial is left out."""
-    tried = [row for row in lessons if row["text_version"]]
-    versions = {row["lesson_id"]: text_version_of(row["text"]) for row in tried}
+    tried = [row for row in lessons if row.text_version]
+    versions = {row.lesson_id: text_version_of(row.text) for row in tried}
     found: dict[str, Evidence] = defaultdict(dict)
     for row in tried:
-        if row["decision"] and row["text_version"] == versions[row["lesson_id"]]:
-            found[row["lesson_id"]] = {}
-    for row in lesson_rows.evidence_of(db, versions):
-        if row["text_version"] == versions[row["lesson_id"]]:
-            sums = TraceSums(*(row[name] for name in TraceSums._fields))
-            found[row["lesson_id"]][row["measure"], row["shown"]] = sums
+        if row.decision and row.text_version == versions[row.lesson_id]:
+            found[row.lesson_id] = {}
+    for group in lesson_rows.evidence_of(db, versions):
+        if group.text_version == versions[group.lesson_id]:
+            sums = TraceSums(*(getattr(group, name) for name in TraceSums._fields))
+            found[group.lesson_id][group.measure, group.shown] = sums
     return found
 
 
@@ -51,7 +51,7 @@ class Trials:
 
     def __init__(self, db: Transaction) -> None:
         self._db = db
-        self._active = {row["lesson_id"]: row for row in lesson_rows.active(db)}
+        self._active = {row.lesson_id: row for row in lesson_rows.active(db)}
 
     def groups_of(self, reflection: Reflection, time: float | None) -> list[str]:
         if not (reflection.lessons.shown or reflection.lessons.withheld):
@@ -63,7 +63,7 @@ class Trials:
             versions[key].add(version)
         # A turn that lists a lesson under both belongs to neither group.
         return [
-            f"{key} {self._active[key]['text_version']} {'shown' if key in shown else 'withheld'}"
+            f"{key} {self._active[key].text_version} {'shown' if key in shown else 'withheld'}"
             for key in sorted((shown ^ withheld) & self._active.keys())
             if _had_present_text(self._active[key], versions[key], time)
         ]
@@ -71,15 +71,15 @@ class Trials:
     def count(self, counted: Sequence[CountedTurn]) -> set[str]:
         """Returns the active lessons whose evidence changed."""
         self._count_quiet_turns(counted)
-        on_trial = [turn for turn in counted if turn.row["trials"]]
-        traces = lesson_rows.trace_counts(self._db, {turn.row["trace"] for turn in on_trial})
+        on_trial = [each for each in counted if each.after.turn.trials]
+        latest = {after.turn.trace: after.turn for _, after in on_trial}
+        stored = lesson_rows.trace_counts(self._db, latest)
         # For each trace and group: its turns and failed turns, for each measure in turn.
-        by_trace = defaultdict(dict, {trace: _read_counts(row["counts"]) for trace, row in traces.items()})
+        by_trace = {trace: _read_counts(stored.get(trace, "{}")) for trace in latest}
         moves: Counter[tuple[str, _Counts]] = Counter()
-        for row, before, after in on_trial:
-            traces[row["trace"]] = {name: row[name] for name in ("trace", "dated", "hour")}
-            groups = by_trace[row["trace"]]
-            for group in row["trials"].split(","):
+        for before, after in on_trial:
+            groups = by_trace[after.turn.trace]
+            for group in _groups_in(after):
                 lesson_id, old = group.partition(" ")[0], groups.get(group)
                 groups[group] = _moved(old or _NONE, _counts(before, lesson_id), _counts(after, lesson_id))
                 moves[group, groups[group]] += 1
@@ -87,23 +87,31 @@ class Trials:
                     moves[group, old] -= 1
         lesson_rows.put_trace_counts(
             self._db,
-            [traces[trace] | {"counts": msgspec.json.encode(by_trace[trace]).decode()} for trace in by_trace],
+            [
+                TraceRow(
+                    trace=trace,
+                    dated=turn.dated,
+                    hour=turn.hour,
+                    counts=msgspec.json.encode(by_trace[trace]).decode(),
+                )
+                for trace, turn in latest.items()
+            ],
         )
         lesson_rows.add_to_evidence(self._db, _evidence_changes(moves))
         return {group.partition(" ")[0] for group, _ in moves} & self._active.keys()
 
     def _count_quiet_turns(self, counted: Sequence[CountedTurn]) -> None:
-        quiet = {key: row["quiet"] for key, row in self._active.items()}
-        for row, before, after in counted:
-            if row["trials"] and not before:
-                for group in row["trials"].split(","):
-                    quiet[group.partition(" ")[0]] += group.endswith("withheld")
-            for key in after.issue_ids & quiet.keys():
+        for before, after in counted:
+            for group in () if before else _groups_in(after):
+                self._active[group.partition(" ")[0]].quiet += group.endswith("withheld")
+            for key in after.issue_ids & self._active.keys():
                 if not (before and key in before.issue_ids):
-                    quiet[key] = 0
-        lesson_rows.set_quiet(
-            self._db, {key: n for key, n in quiet.items() if n != self._active[key]["quiet"]}
-        )
+                    self._active[key].quiet = 0
+        lesson_rows.save(self._db, list(self._active.values()), "quiet")
+
+
+def _groups_in(outcome: TurnOutcome) -> list[str]:
+    return outcome.turn.trials.split(",") if outcome.turn.trials else []
 
 
 @lru_cache(maxsize=1024)
@@ -111,21 +119,21 @@ def _moved(counts: _Counts, less: _Counts, more: _Counts) -> _Counts:
     return tuple(count - off + on for count, off, on in zip(counts, less, more, strict=True))
 
 
-def _had_present_text(lesson: Row, versions: set[str], time: float | None) -> bool:
+def _had_present_text(lesson: LessonRow, versions: set[str], time: float | None) -> bool:
     """By the versions that the turn reports, since an agent may keep an old copy. With none, by its time."""
     if versions:
-        return versions == {lesson["text_version"]}
-    return time is None or time >= lesson["since"]
+        return versions == {lesson.text_version}
+    return time is None or time >= (lesson.since or 0)
 
 
 def _counts(outcome: TurnOutcome | None, lesson_id: str) -> _Counts:
     if outcome is None:
         return _NONE
-    own = lesson_id in outcome.issue_ids
-    return 1, own, 1, outcome.failed, outcome.passed is not None, outcome.passed is False
+    turn, own = outcome.turn, lesson_id in outcome.issue_ids
+    return 1, own, 1, turn.failed, turn.passed is not None, turn.passed is False
 
 
-def _evidence_changes(moves: Counter[tuple[str, _Counts]]) -> list[Row]:
+def _evidence_changes(moves: Counter[tuple[str, _Counts]]) -> list[EvidenceRow]:
     """`moves` says how many more traces each group has with each set of counts."""
     changes: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     for (group, counts), traces in moves.items():
@@ -137,12 +145,8 @@ def _evidence_changes(moves: Counter[tuple[str, _Counts]]) -> list[Row]:
     for (group, measure), sums in changes.items():
         lesson_id, version, name = group.split(" ")
         rows.append(
-            {
-                "lesson_id": lesson_id,
-                "text_version": version,
-                "shown": name == "shown",
-                "measure": measure,
-                **sums,
-            }
+            EvidenceRow(
+                lesson_id=lesson_id, text_version=version, shown=name == "shown", measure=measure, **sums
+            )
         )
     return rows

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from afterwit.contracts.issues import Digest, Notice, NoticeType, WebhookMessage
 from afterwit.learning.turns.examples import trace_link
 from afterwit.settings.issues import WebhookSettings
-from afterwit.store.rows import Row
+from afterwit.store.rows import NoticeRow
 from afterwit.text.plain import plain_line
 
 # The most urgent first.
@@ -35,12 +35,11 @@ def fold_into_digest(notices: Iterable[str]) -> Digest:
     return Digest(counts=counts, notices=most_urgent)
 
 
-def message_of(row: Row, settings: WebhookSettings) -> WebhookMessage:
-    """`row` is of the outbox."""
+def message_of(row: NoticeRow, settings: WebhookSettings) -> WebhookMessage:
     data = (
-        Digest.model_validate_json(row["notice"])
-        if row["type"] == "digest"
-        else Notice.model_validate_json(row["notice"])
+        Digest.model_validate_json(row.notice)
+        if row.type == "digest"
+        else Notice.model_validate_json(row.notice)
     )
     for notice in data.notices if isinstance(data, Digest) else [data]:
         notice.url = f"{settings.public_url.rstrip('/')}/issues/{notice.issue_id}"
@@ -48,7 +47,10 @@ def message_of(row: Row, settings: WebhookSettings) -> WebhookMessage:
             notice.example.trace_url = trace_link(settings.trace_url, notice.example.trace_id)
     text = _digest_text(data, settings.public_url) if isinstance(data, Digest) else _text(data)
     return WebhookMessage(
-        type=row["type"], timestamp=datetime.fromtimestamp(row["created"], UTC), text=text, data=data
+        type="digest" if isinstance(data, Digest) else data.type,
+        timestamp=datetime.fromtimestamp(row.created, UTC),
+        text=text,
+        data=data,
     )
 
 

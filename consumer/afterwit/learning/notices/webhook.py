@@ -18,7 +18,7 @@ from afterwit.learning.notices.outbox import outbox_row
 from afterwit.settings.issues import WebhookSettings
 from afterwit.store import outbox
 from afterwit.store.database import Store
-from afterwit.store.rows import Row
+from afterwit.store.rows import NoticeRow
 from afterwit.store.state import StoreState
 
 POST_SECONDS = 10
@@ -92,14 +92,14 @@ class Webhook:
         if not (row := self._claim(at_once)):
             return None
         problem, asked_wait = asyncio.run(self._post(row))
-        attempts, now = row["attempts"] + 1, self._store.now()
+        attempts, now = row.attempts + 1, self._store.now()
         result = "delivered" if not problem else "failed" if attempts < MOST_ATTEMPTS else "dropped"
         with self._store.writing() as db:
             if result == "failed":
                 wait = min(max(2 ** (attempts - 1), asked_wait), _LONGEST_WAIT)
-                outbox.change(db, row["notice_id"], due=now + wait, leased_until=0)
+                outbox.change(db, row.notice_id, due=now + wait, leased_until=0)
             else:
-                outbox.remove(db, [row["notice_id"]])
+                outbox.remove(db, [row.notice_id])
         self._count(result)
         if result == "failed":
             log.warning("the webhook did not take a notice (%s); it is kept", problem)
@@ -111,12 +111,12 @@ class Webhook:
             self._delivered.append(now)
         return not problem
 
-    def _claim(self, at_once: bool) -> Row | None:
+    def _claim(self, at_once: bool) -> NoticeRow | None:
         """Leases the oldest notice, so that no other process posts it meanwhile."""
         now = self._store.now()
 
-        def is_due(row: Row | None) -> bool:
-            return bool(row and row["leased_until"] <= now and (at_once or row["due"] <= now))
+        def is_due(row: NoticeRow | None) -> bool:
+            return bool(row and row.leased_until <= now and (at_once or row.due <= now))
 
         with self._store.reading() as db:
             if not is_due(outbox.oldest(db)):
@@ -126,7 +126,7 @@ class Webhook:
             if not (row and is_due(row)):
                 return None
             recent = [each for each in self._delivered if each > now - _CALM_SECONDS]
-            untried = 0 if row["attempts"] or row["type"] == "digest" else outbox.count_untried(db)
+            untried = 0 if row.attempts or row.type == "digest" else outbox.count_untried(db)
             if untried + len(recent) > CALM_POSTS:
                 if recent and recent[-1] > now - _DIGEST_SECONDS and not at_once:
                     return None
@@ -135,23 +135,21 @@ class Webhook:
                     row = outbox.oldest(db) or row
                     # What follows is still part of the storm.
                     self._delivered.extend([now] * CALM_POSTS)
-            outbox.change(
-                db, row["notice_id"], attempts=row["attempts"] + 1, leased_until=now + POST_SECONDS + 2
-            )
+            outbox.change(db, row.notice_id, attempts=row.attempts + 1, leased_until=now + POST_SECONDS + 2)
             return row
 
-    async def _post(self, row: Row) -> tuple[str | None, int]:
+    async def _post(self, row: NoticeRow) -> tuple[str | None, int]:
         """What went wrong, if anything, and the seconds that the receiver asks for. The URL is a secret."""
         assert self._settings.webhook
         url = self._settings.webhook.get_secret_value()
         body, sent_at = message_of(row, self._settings).model_dump_json().encode(), str(int(time.time()))
         headers = {
             "Content-Type": "application/json",
-            "webhook-id": row["notice_id"],
+            "webhook-id": row.notice_id,
             "webhook-timestamp": sent_at,
         }
         if key := self._settings.signing_key:
-            signature = hmac.digest(key, f"{row['notice_id']}.{sent_at}.".encode() + body, "sha256")
+            signature = hmac.digest(key, f"{row.notice_id}.{sent_at}.".encode() + body, "sha256")
             headers["webhook-signature"] = f"v1,{base64.b64encode(signature).decode()}"
         try:
             async with (

@@ -3,44 +3,45 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from functools import lru_cache
+from itertools import chain
 from typing import NamedTuple
 
-from afterwit.contracts.reflection import Failure, Reflection
-from afterwit.learning.history import AFTERWIT
+from msgspec.structs import replace
+
+from afterwit.contracts.reflection import Reflection
+from afterwit.learning.history import AFTERWIT, Decider
 from afterwit.learning.issues.escalation import Step
-from afterwit.learning.issues.filing import LONGEST_NAME, IssueIndex, Merges
-from afterwit.learning.issues.findings import Finding, findings_of
+from afterwit.learning.issues.filing import LONGEST_NAME, IssueIndex, Merges, Sighting, sightings_in
 from afterwit.learning.issues.states import refresh
-from afterwit.learning.issues.stored_repairs import stored_repair
 from afterwit.learning.issues.tallies import TallyChanges
+from afterwit.learning.lessons.wording.cases import stored_repair
 from afterwit.learning.stored_text import outline_of, quote
-from afterwit.learning.turns.examples import ExampleKeeper, Sighting
-from afterwit.learning.window import Window
-from afterwit.mining import has_failed
+from afterwit.learning.turns.examples import ExampleKeeper
+from afterwit.learning.window import Slot, Window
+from afterwit.mining import has_failed, shows_trouble
 from afterwit.mining.repairs.hints import telling_part
-from afterwit.store import counts, rows, turns
+from afterwit.store import counts, history, turns
 from afterwit.store import issues as issue_rows
 from afterwit.store.database import Transaction
-from afterwit.store.rows import Row
+from afterwit.store.rows import Occurrence, TurnRow, digest_of
 from afterwit.store.state import StoreState
 from afterwit.text.plain import plain_line, storable
 
-# No turn wastes more, and sums of it fit their columns.
+# No turn wastes more, no audit stands for more turns, and sums of these fit their columns.
 _MOST_WASTED = 10**9
+_GREATEST_WEIGHT = 10**6
 
 
 class TurnOutcome(NamedTuple):
-    """What a turn counted as: its issues, whether it failed in any way, and what feedback said."""
+    """A turn as it was counted, and its issues with those that they were merged into."""
 
+    turn: TurnRow
     issue_ids: set[str]
-    failed: bool
-    passed: bool | None
 
 
 class CountedTurn(NamedTuple):
     """`before` is None for a turn that is counted for the first time."""
 
-    row: Row
     before: TurnOutcome | None
     after: TurnOutcome
 
@@ -58,6 +59,7 @@ class TurnCounter:
         self._index = IssueIndex(db)
         self._merges = Merges(db)
         self._tallies = TallyChanges(self._merges)
+        self._traffic = counts.TrafficChanges()
         self._times: defaultdict[str, list[float | None]] = defaultdict(list)
         self._released: set[str] = set()
         self._steps: list[Step] = []
@@ -67,13 +69,12 @@ class TurnCounter:
     ) -> Counter[str]:
         """Returns how many were `counted`, `clean`, `repeated` or `too_old`."""
         digests = [turns.digest_of_turn(each.reflection_id) for each in reflections]
-        findings = [findings_of(each) for each in reflections]
+        sightings = self._look_up(reflections)
         known, number = turns.known(self.db, digests), turns.next_number(self.db)
-        self._index.look_up(finding for found in findings for finding in found)
         results: Counter[str] = Counter()
-        new: list[tuple[Row, Reflection]] = []
-        occurrences: list[Row] = []
-        for digest, reflection, found in zip(digests, reflections, findings, strict=True):
+        new: list[TurnRow] = []
+        occurrences: list[Occurrence] = []
+        for digest, reflection, found in zip(digests, reflections, sightings, strict=True):
             time = self.window.time_of(reflection.timestamp)
             slot = self.window.admit(time)
             result = "too_old" if slot is None else "repeated" if digest in known else "counted"
@@ -81,59 +82,42 @@ class TurnCounter:
                 result if found or reflection.lessons.shown or reflection.lessons.withheld else "clean"
             ] += 1
             if slot is None or digest in known:
-                filed = ((self._index.issue_of(finding), finding) for finding in found)
-                self.sightings += (Sighting(issue, reflection, finding) for issue, finding in filed if issue)
+                filed = ((self._index.issue_of(each), each) for each in found)
+                self.sightings += (replace(each, issue_id=issue.issue_id) for issue, each in filed if issue)
                 continue
             known.add(digest)
-            trials = trials_of(reflection, time)
-            row = {
-                "dated": slot.dated,
-                "hour": slot.hour,
-                "number": number + len(new),
-                "digest": digest,
-                "time": time,
-                "trace": trace_digest(reflection.telemetry_ref.trace_id),
-                "turn_id": reflection.turn_id and storable(reflection.turn_id),
-                "agent": storable(reflection.agent, LONGEST_NAME),
-                "outline": outline_of(reflection),
-                "trials": ",".join(trials) or None,
-            }
-            occurrences += self._count(row, reflection, found, None)
-            self.examples.offer(row, reflection)
-            new.append((row, reflection))
-        turns.add(self.db, [row for row, _ in new])
+            new.append(turn := _turn_row(reflection, number + len(new), digest, slot, time))
+            turn.trials = ",".join(trials_of(reflection, time)) or None
+            occurrences += self._count(turn, reflection, found, None)
+            self.examples.offer(turn, reflection)
+        turns.add(self.db, new)
         self._save(occurrences)
-        self._count_traffic(new)
+        self._note_releases(new)
         return results
 
-    def count_again(self, changed: Sequence[tuple[Row, Reflection]]) -> None:
+    def count_again(self, changed: Sequence[tuple[TurnRow, Reflection]]) -> None:
         """Takes stored turns, each with its reflection as it now stands, and saves their rows."""
-        findings = [findings_of(reflection) for _, reflection in changed]
-        self._index.look_up(finding for found in findings for finding in found)
-        numbers = [row["number"] for row, _ in changed]
-        earlier = defaultdict(list)
+        sightings = self._look_up([reflection for _, reflection in changed])
+        numbers = [turn.number for turn, _ in changed]
+        earlier: defaultdict[int, dict[str, Occurrence]] = defaultdict(dict)
         for each in counts.occurrences_in(self.db, numbers):
-            earlier[each["turn"]].append(each)
+            earlier[each.turn][each.issue_id] = each
         counts.remove_occurrences(self.db, numbers)
-        occurrences: list[Row] = []
-        for (row, reflection), found in zip(changed, findings, strict=True):
-            self._tallies.add(earlier[row["number"]], -1)
-            occurrences += self._count(
-                row, reflection, found, {each["issue_id"] for each in earlier[row["number"]]}
-            )
-        columns = "number", "critique", "word", "failed", "passed", "awaiting"
-        turns.change(self.db, [{name: row[name] for name in columns} for row, _ in changed])
-        turns.rank_last(self.db, [row["digest"] for row, _ in changed])
-        # A turn's outline lacks the request that its repair was stored with.
-        repairs = {
-            (each["turn"], each["issue_id"]): each["repair"] for some in earlier.values() for each in some
-        }
+        occurrences: list[Occurrence] = []
+        for (turn, reflection), found in zip(changed, sightings, strict=True):
+            self._tallies.add(earlier[turn.number].values(), -1)
+            self._traffic.add(turn, -1)
+            occurrences += self._count(turn, reflection, found, set(earlier[turn.number]))
         for each in occurrences:
-            each["repair"] = repairs.get((each["turn"], each["issue_id"])) or each["repair"]
+            # A turn's outline lacks the request that its repair was stored with.
+            each.repair = earlier[each.turn].get(each.issue_id, each).repair or each.repair
+        turns.save_feedback_of(self.db, [turn for turn, _ in changed])
+        turns.rank_last(self.db, [turn.digest for turn, _ in changed])
         self._save(occurrences)
 
-    def finish(self) -> dict[str, Row]:
-        """Slides the window and brings issues up to date. Returns those that it touched and that remain."""
+    def finish(self) -> None:
+        """Slides the window and brings issues up to date."""
+        self._traffic.save(self.db)
         touched = self._tallies.save(self.db) | self._times.keys()
         for first in self.window.slide():
             lessened, unranked = counts.forget_before(self.db, *first)
@@ -142,78 +126,74 @@ class TurnCounter:
         touched.update(issue_rows.resolved_in_a_release(self.db, self._released))
         first_hour = int(self._state["first_hour"])
         self.examples.save(first_hour)
-        turns.set_passed(self.db, {row["digest"]: row["passed"] for row, before, _ in self.counted if before})
         steps = [step for step in self._steps if step.hour >= first_hour]
         issues = refresh(self.db, self._state, self.now, touched, self._times, steps)
-        removed, examples = issue_rows.remove_undecided(
-            self.db, (key for key in issues if not issues[key]["seen"])
-        )
-        self.examples.release(examples)
+        gone = (issue.issue_id for issue in issues if not issue.seen)
+        self.examples.release(issue_rows.remove_undecided(self.db, gone))
         self.examples.drop_unused_records()
-        return {key: row for key, row in issues.items() if key not in removed}
+
+    def _look_up(self, reflections: Sequence[Reflection]) -> list[list[Sighting]]:
+        sightings = list(map(sightings_in, reflections))
+        self._index.look_up(list(chain.from_iterable(sightings)))
+        return sightings
 
     def _count(
-        self, row: Row, reflection: Reflection, found: list[Finding], had: set[str] | None
-    ) -> list[Row]:
-        """Sets the row's outcome, and returns its occurrences. `had` is its issues, if counted before."""
-        before = None if had is None else TurnOutcome(self._with_heads(had), row["failed"], row["passed"])
-        row["failed"] = bool(found) or has_failed(reflection)
-        row["passed"] = reflection.feedback and reflection.feedback.passed
-        occurrences = self._file(row, reflection, found, had or set()) if found or had else []
-        issue_ids = self._with_heads({each["issue_id"] for each in occurrences})
-        self.counted.append(CountedTurn(row, before, TurnOutcome(issue_ids, row["failed"], row["passed"])))
-        if row["dated"]:
+        self, turn: TurnRow, reflection: Reflection, found: list[Sighting], had: set[str] | None
+    ) -> list[Occurrence]:
+        """Sets the turn's outcome, and returns its occurrences. `had` is its issues, if counted before."""
+        before = None if had is None else TurnOutcome(replace(turn), self._with_heads(had))
+        turn.failed = bool(found) or has_failed(reflection)
+        turn.passed = reflection.feedback.passed if reflection.feedback else None
+        self._traffic.add(turn)
+        occurrences = self._file(turn, found, had or set()) if found or had else []
+        issue_ids = self._with_heads({each.issue_id for each in occurrences})
+        # The row of a turn is read afresh each time that it is counted again, so this one stays as it is.
+        self.counted.append(CountedTurn(before, TurnOutcome(turn, issue_ids)))
+        if turn.dated:
             moved = issue_ids ^ before.issue_ids if before else issue_ids
             moves = {key: 1 if key in issue_ids else -1 for key in moved}
-            self._steps.append(Step(self.window.newest, row["hour"], row["agent"], before is None, moves))
+            self._steps.append(Step(self.window.newest, turn.hour, turn.agent, before is None, moves))
         return occurrences
 
-    def _file(self, row: Row, reflection: Reflection, found: list[Finding], had: set[str]) -> list[Row]:
-        filed: dict[str, Finding] = {}
-        for finding in sorted(found, key=lambda each: each.harm):
-            filed[self._index.file(finding, row["agent"])] = finding
-        occurrences = [_occurrence(row, reflection, *each, len(filed)) for each in filed.items()]
+    def _file(self, turn: TurnRow, found: list[Sighting], had: set[str]) -> list[Occurrence]:
+        filed: dict[str, Sighting] = {}
+        for sighting in sorted(found, key=lambda each: each.harm):
+            self._index.file(sighting, turn.agent)
+            filed[sighting.issue_id] = sighting
+        occurrences = [_occurrence(turn, each, len(filed)) for each in filed.values()]
         self._tallies.add(occurrences)
-        for issue_id, finding in filed.items():
-            self.sightings.append(sighting := Sighting(issue_id, reflection, finding))
-            if issue_id not in had or row.get("critique"):
-                self.examples.add(row, sighting, version_of(reflection))
+        self.sightings += filed.values()
+        for issue_id, sighting in filed.items():
+            if issue_id not in had or turn.critique:
+                self.examples.add(turn, sighting)
         for issue_id in had - filed.keys():
-            self.examples.withdraw(row, issue_id)
+            self.examples.withdraw(turn, issue_id)
         for issue_id in self._with_heads(filed.keys() - had):
-            self._times[issue_id].append(row["time"])
+            self._times[issue_id].append(turn.time)
         return occurrences
 
     def _with_heads(self, issue_ids: set[str]) -> set[str]:
         return issue_ids and issue_ids | set(map(self._merges.head, issue_ids))
 
-    def _save(self, occurrences: list[Row]) -> None:
-        opening = {"at": self.now, "who": AFTERWIT, "action": "opened"}
-        issue_rows.add_history(self.db, [opening | {"issue_id": each} for each in self._index.save()])
+    def _save(self, occurrences: list[Occurrence]) -> None:
+        history.add(
+            self.db, [Decider(AFTERWIT, self.now).change(each, "opened") for each in self._index.save()]
+        )
         counts.add_occurrences(self.db, occurrences)
 
-    def _count_traffic(self, new: list[tuple[Row, Reflection]]) -> None:
-        traffic: Counter[tuple[str, str, bool, int]] = Counter()
+    def _note_releases(self, new: list[TurnRow]) -> None:
         first_seen: dict[tuple[str, str], float] = {}
-        for row, reflection in new:
-            release = row["agent"], version_of(reflection)
-            traffic[*release, row["dated"], row["hour"]] += 1
-            if release[1]:
-                time = self.now if row["time"] is None else row["time"]
-                first_seen[release] = min(time, first_seen.get(release, time))
-        names = "agent", "version", "dated", "hour", "turns"
-        counts.add_to_traffic(
-            self.db, [dict(zip(names, (*key, n), strict=True)) for key, n in traffic.items()]
-        )
+        for turn in new:
+            if turn.version:
+                time = self.now if turn.time is None else turn.time
+                first_seen[turn.agent, turn.version] = min(
+                    time, first_seen.get((turn.agent, turn.version), time)
+                )
         self._released |= counts.note_releases(self.db, first_seen)
 
 
 def trace_digest(trace_id: str) -> int:
-    return rows.digest_of(storable(trace_id))
-
-
-def version_of(reflection: Reflection) -> str:
-    return release_name(reflection.agent_version) if reflection.agent_version else ""
+    return digest_of(storable(trace_id))
 
 
 @lru_cache(maxsize=256)
@@ -221,21 +201,49 @@ def release_name(version: str) -> str:
     return plain_line(version[:LONGEST_NAME])
 
 
-def _occurrence(row: Row, reflection: Reflection, issue_id: str, finding: Finding, sharing: int) -> Row:
-    failure = finding.origin if isinstance(finding.origin, Failure) else None
-    spent = reflection.spent
+def _turn_row(reflection: Reflection, number: int, digest: int, slot: Slot, time: float | None) -> TurnRow:
+    # A model that could not tell has examined nothing.
+    audit = None if reflection.verdict == "unclear" else reflection.audit
+    return TurnRow(
+        number=number,
+        digest=digest,
+        dated=slot.dated,
+        hour=slot.hour,
+        time=time,
+        trace=trace_digest(reflection.telemetry_ref.trace_id),
+        turn_id=reflection.turn_id and storable(reflection.turn_id),
+        agent=storable(reflection.agent, LONGEST_NAME),
+        version=release_name(reflection.agent_version or ""),
+        outline=outline_of(reflection),
+        unread=reflection.unread is not None,
+        weight=min(1 / audit.chance, _GREATEST_WEIGHT) if audit else 0,
+        troubled=shows_trouble(reflection),
+        verdict=reflection.verdict,
+        saw_feedback=reflection.feedback is not None,
+    )
+
+
+def _occurrence(turn: TurnRow, sighting: Sighting, sharing: int) -> Occurrence:
+    reflection, failure, spent = sighting.reflection, sighting.failure, sighting.reflection.spent
     tokens, cost = (spent.wasted_tokens, spent.wasted_cost_usd or 0) if spent else (0, 0)
-    return {name: row[name] for name in ("dated", "hour", "time", "passed")} | {
-        "turn": row["number"],
-        "issue_id": issue_id,
-        "version": version_of(reflection),
-        "transient": finding.transient,
-        "harm": finding.harm,
-        "tokens": min(_MOST_WASTED, max(0, tokens)) // sharing,
-        "cost": min(_MOST_WASTED, max(0, cost)) / sharing,
-        "error": quote(telling_part(storable(finding.error, 2000))),
-        "action": quote(failure.action) if failure and failure.action else None,
-        "repair": failure and stored_repair(reflection, failure),
-        "recovered": failure.recovered if failure else None,
-        "outcome": reflection.outcome,
-    }
+    return Occurrence(
+        turn=turn.number,
+        issue_id=sighting.issue_id,
+        dated=turn.dated,
+        hour=turn.hour,
+        time=turn.time,
+        version=turn.version,
+        unread=turn.unread,
+        weight=turn.weight,
+        passed=turn.passed,
+        transient=sighting.finding.transient,
+        harm=sighting.harm,
+        tokens=min(_MOST_WASTED, max(0, tokens)) // sharing,
+        cost=min(_MOST_WASTED, max(0, cost)) / sharing,
+        tool=sighting.finding.tool,
+        error=quote(telling_part(storable(sighting.error, 2000))),
+        action=quote(failure.action) if failure and failure.action else None,
+        repair=stored_repair(reflection, failure) if failure else None,
+        recovered=failure.recovered if failure else None,
+        outcome=reflection.outcome,
+    )

@@ -2,147 +2,146 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import NamedTuple
 from urllib.parse import quote as url_quoted
+
+from msgspec.structs import asdict
 
 from afterwit.contracts.issues import IssueExample
 from afterwit.contracts.reflection import Reflection
-from afterwit.learning.issues.findings import Finding
+from afterwit.learning.issues.filing import Sighting
 from afterwit.learning.stored_text import json_of, quote
 from afterwit.learning.window import moment_of
 from afterwit.store import issues as issue_rows
 from afterwit.store import turns
 from afterwit.store.database import Transaction
-from afterwit.store.rows import Row
+from afterwit.store.rows import ExampleRow, RecordRow, TurnRow
 from afterwit.text.plain import storable
 
 EXAMPLES_KEPT = 5
 TURNS_WORTH_A_LOOK = 2000
 
 
-class Sighting(NamedTuple):
-    """A finding, with its turn and the issue that it was filed under."""
-
-    issue_id: str
-    reflection: Reflection
-    finding: Finding
-
-
 class ExampleKeeper:
     def __init__(self, db: Transaction) -> None:
         self._db = db
-        self._added: defaultdict[str, dict[int, tuple[Row, Sighting, str] | None]] = defaultdict(dict)
-        self._offered: dict[int, tuple[Row, Reflection]] = {}
+        self._added: defaultdict[str, dict[int, tuple[TurnRow, Sighting] | None]] = defaultdict(dict)
+        self._offered: dict[int, tuple[TurnRow, Reflection]] = {}
         self._released: set[int] = set()
 
-    def offer(self, turn: Row, reflection: Reflection) -> None:
-        """A new turn is worth a look only if there is something to see."""
+    def offer(self, turn: TurnRow, reflection: Reflection) -> None:
+        """A turn is worth a look only if there is something to see."""
         if reflection.excerpt:
-            self._offered[turn["digest"]] = turn, reflection
+            self._offered[turn.digest] = turn, reflection
 
-    def add(self, turn: Row, sighting: Sighting, version: str) -> None:
-        self._added[sighting.issue_id][turn["digest"]] = turn, sighting, version
+    def add(self, turn: TurnRow, sighting: Sighting) -> None:
+        self._added[sighting.issue_id][turn.digest] = turn, sighting
 
-    def withdraw(self, turn: Row, issue_id: str) -> None:
-        self._added[issue_id][turn["digest"]] = None
+    def withdraw(self, turn: TurnRow, issue_id: str) -> None:
+        self._added[issue_id][turn.digest] = None
 
     def release(self, digests: Iterable[int]) -> None:
         """These records may have lost their last use."""
         self._released.update(digests)
 
-    def whole(self, digests: set[int]) -> dict[int, Reflection]:
-        """The records at hand of turns that are reported on, which are then worth a look no longer."""
-        offered = {digest: self._offered[digest] for digest in digests & self._offered.keys()}
-        for turn, _ in offered.values():
-            turn["reported"] = True
-        stored = turns.records_of(self._db, digests - offered.keys())
-        return {digest: reflection for digest, (_, reflection) in offered.items()} | {
-            digest: Reflection.model_validate_json(text) for digest, text in stored.items()
-        }
+    def records_of(self, reported: Iterable[TurnRow]) -> dict[int, Reflection]:
+        """The whole records at hand of turns whose feedback has changed. It notes their new rows."""
+        found, others = {}, []
+        for turn in reported:
+            if turn.digest in self._offered:
+                found[turn.digest] = self._offered[turn.digest][1]
+                self.offer(turn, found[turn.digest])
+            else:
+                others.append(turn.digest)
+        stored = turns.records_of(self._db, others)
+        return found | {digest: Reflection.model_validate_json(text) for digest, text in stored.items()}
 
     def save(self, first_hour: int) -> None:
         """`first_hour` starts the window, which a long batch's first turns have left already."""
-        stored: defaultdict[str, list[Row]] = defaultdict(list)
-        for row in issue_rows.examples_of(self._db, self._added):
-            stored[row["issue_id"]].append(row)
-        dropped, new = [], []
-        whole: dict[int, tuple[Row, Reflection]] = {}
-        for issue_id, added in self._added.items():
-            choice = [row for row in stored[issue_id] if row["digest"] not in added]
-            choice += [_brief(*each) for each in added.values() if each]
-            kept = {row["digest"] for row in best_examples(choice)}
-            dropped += [row for row in stored[issue_id] if row["digest"] not in kept]
-            for digest in kept & added.keys():
-                if example := added[digest]:
-                    new.append(_example(*example))
-                    whole[digest] = example[0], example[1].reflection
-        issue_rows.replace_examples(self._db, dropped, new)
-        self.release(row["digest"] for row in dropped)
+        examples = self._save_examples()
         lowest = turns.lowest_rank(self._db, TURNS_WORTH_A_LOOK) if self._offered else 0
-        ranks = {digest: rank for digest, each in self._offered.items() if (rank := _rank(*each)) > lowest}
-        whole = {digest: self._offered[digest] for digest in ranks} | whole
-        records = [_record(*each, ranks.get(digest)) for digest, each in whole.items()]
-        for record in records:
-            if record["dated"] and record["hour"] < first_hour:
-                record |= {"rank": None, "turn": None}
-                self._released.add(record["digest"])
+        ranks = {
+            digest: rank
+            for digest, (turn, reflection) in self._offered.items()
+            if (rank := reflection.priority if turn.passed is None else -1) > lowest
+        }
+        records = []
+        for digest, (turn, reflection) in ({key: self._offered[key] for key in ranks} | examples).items():
+            if has_left := turn.dated and turn.hour < first_hour:
+                self._released.add(digest)
+            records.append(
+                RecordRow(
+                    digest=digest,
+                    dated=turn.dated,
+                    hour=turn.hour,
+                    rank=None if has_left else ranks.get(digest),
+                    turn=None if has_left else turn.number,
+                    agent=turn.agent,
+                    passed=self._offered.get(digest, (turn,))[0].passed,
+                    reflection=json_of(reflection),
+                )
+            )
         turns.put_records(self._db, records)
 
     def drop_unused_records(self) -> None:
         if self._offered or self._released:
             turns.drop_records(self._db, TURNS_WORTH_A_LOOK, self._released)
 
+    def _save_examples(self) -> dict[int, tuple[TurnRow, Reflection]]:
+        """Returns the turns of the new ones."""
+        stored: defaultdict[str, list[ExampleRow]] = defaultdict(list)
+        for row in issue_rows.examples_of(self._db, self._added):
+            stored[row.issue_id].append(row)
+        dropped, new, whole = [], [], {}
+        for issue_id, added in self._added.items():
+            choice = [row for row in stored[issue_id] if row.digest not in added]
+            choice += [_undescribed(*each) for each in added.values() if each]
+            kept = {row.digest: row for row in best_examples(choice)}
+            dropped += [row for row in stored[issue_id] if row.digest not in kept]
+            for digest, row in kept.items():
+                if example := added.get(digest):
+                    new.append(_described(row, example[1]))
+                    whole[digest] = example[0], example[1].reflection
+        issue_rows.replace_examples(self._db, dropped, new)
+        self.release(row.digest for row in dropped)
+        return whole
 
-def best_examples(examples: list[Row]) -> list[Row]:
+
+def best_examples(examples: Iterable[ExampleRow]) -> list[ExampleRow]:
     """The latest, and then the latest with an excerpt, which only some records carry. The latest first."""
-    latest = sorted(examples, key=_age)
-    others = sorted(latest[1:], key=lambda row: not row["has_excerpt"])[: EXAMPLES_KEPT - 1]
+    latest = sorted({row.digest: row for row in examples}.values(), key=_age)
+    others = sorted(latest[1:], key=lambda row: not row.has_excerpt)[: EXAMPLES_KEPT - 1]
     return latest[:1] + sorted(others, key=_age)
 
 
-def _age(example: Row) -> tuple[float, int]:
-    return -(example["timestamp"] or 0), -example["number"]
-
-
-def example_of(row: Row, trace_url: str | None = None) -> IssueExample:
-    link = trace_link(trace_url, row["trace_id"])
-    return IssueExample(
-        **row | {"timestamp": moment_of(row["timestamp"])}, agent_version=row["version"], trace_url=link
-    )
+def example_of(row: ExampleRow, trace_url: str | None = None) -> IssueExample:
+    fields = asdict(row) | {"timestamp": moment_of(row.timestamp)}
+    return IssueExample(**fields, agent_version=row.version, trace_url=trace_link(trace_url, row.trace_id))
 
 
 def trace_link(template: str | None, trace_id: str) -> str | None:
     return template and template.replace("{trace_id}", url_quoted(trace_id, safe=""))
 
 
-def _rank(turn: Row, reflection: Reflection) -> float:
-    return -1 if reflection.feedback or turn.get("reported") else reflection.priority
+def _age(example: ExampleRow) -> tuple[float, int]:
+    return -(example.timestamp or 0), -example.number
 
 
-def _brief(turn: Row, sighting: Sighting, _: str) -> Row:
-    return {
-        "digest": turn["digest"],
-        "number": turn["number"],
-        "timestamp": turn["time"],
-        "has_excerpt": bool(sighting.reflection.excerpt),
-    }
+def _undescribed(turn: TurnRow, sighting: Sighting) -> ExampleRow:
+    """Enough to choose by. Redacting the texts of those that are not chosen would take longer."""
+    return ExampleRow(
+        issue_id=sighting.issue_id,
+        digest=turn.digest,
+        number=turn.number,
+        timestamp=turn.time,
+        version=turn.version or None,
+        has_excerpt=bool(sighting.reflection.excerpt),
+    )
 
 
-def _example(turn: Row, sighting: Sighting, version: str) -> Row:
-    issue_id, reflection, finding = sighting
-    return _brief(turn, sighting, version) | {
-        "issue_id": issue_id,
-        "reflection_id": storable(reflection.reflection_id),
-        "trace_id": storable(reflection.telemetry_ref.trace_id),
-        "version": version or None,
-        "error": quote(finding.error),
-        "rationale": quote(reflection.rationale) if finding.judged and reflection.rationale else None,
-    }
-
-
-def _record(turn: Row, reflection: Reflection, rank: float | None) -> Row:
-    return {name: turn[name] for name in ("digest", "dated", "hour", "agent", "passed")} | {
-        "turn": turn["number"],
-        "rank": rank,
-        "reflection": json_of(reflection),
-    }
+def _described(example: ExampleRow, sighting: Sighting) -> ExampleRow:
+    reflection = sighting.reflection
+    example.reflection_id = storable(reflection.reflection_id)
+    example.trace_id = storable(reflection.telemetry_ref.trace_id)
+    example.error = quote(sighting.error)
+    example.rationale = quote(reflection.rationale) if sighting.is_judged and reflection.rationale else None
+    return example

@@ -7,7 +7,7 @@ from sqlalchemy import Column, Connection, MetaData, String, Table, inspect, sel
 from afterwit.errors import Stop
 from afterwit.store.tables import metadata
 
-LATEST = 2
+LATEST = 3
 # "awit", in a file's header: keeps a mistyped --db from adding tables to another program's database.
 APPLICATION_ID = 0x61776974
 

@@ -5,8 +5,8 @@ from contextlib import suppress
 from typing import Literal
 
 from afterwit.contracts.lessons import Lesson
-from afterwit.learning.history import Refused
-from afterwit.learning.issues.catalog import NotFound, issue_detail
+from afterwit.learning.history import NotFound, Refused
+from afterwit.learning.issues.catalog import issue_detail
 from afterwit.learning.lessons import review
 from afterwit.learning.lessons.catalog import (
     Shelf,

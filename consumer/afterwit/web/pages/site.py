@@ -13,8 +13,7 @@ from urllib.parse import quote, unquote
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from afterwit.learning.history import Refused, Stale, name_of
-from afterwit.learning.issues.catalog import NotFound
+from afterwit.learning.history import Decider, NotFound, Refused, Stale
 from afterwit.learning.metrics import ServeMetrics
 from afterwit.learning.turns.catalog import turns_learned
 from afterwit.settings.lessons import ServeSettings
@@ -102,7 +101,7 @@ class Site:
         status, refusal = 200, {}
         if save and request.method == "POST":
             try:
-                reviewer = name_of(form.get("by", ""))
+                reviewer = Decider.named(form.get("by", ""), self._store.now()).who
                 saved = await asyncio.to_thread(save, replace(visit, form=form | {"by": reviewer}))
             except EXPECTED as error:
                 # The same page again, as it is now, with the error and with what was typed.

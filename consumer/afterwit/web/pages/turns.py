@@ -10,11 +10,11 @@ from pydantic import BaseModel, Field
 from afterwit.contracts.events import FEEDBACK
 from afterwit.contracts.lessons import Example
 from afterwit.contracts.reflection import Reflection
-from afterwit.learning.history import Refused
-from afterwit.learning.issues.catalog import NotFound, issue_detail, turn_detail, turns_worth_a_look
+from afterwit.learning.history import NotFound, Refused
+from afterwit.learning.issues.catalog import issue_detail
 from afterwit.learning.learn import give_feedback
 from afterwit.learning.stored_text import redactor
-from afterwit.learning.turns.catalog import latest_turns, turns_by_agent
+from afterwit.learning.turns.catalog import latest_turns, turn_detail, turns_by_agent, turns_worth_a_look
 from afterwit.learning.turns.examples import trace_link
 from afterwit.runtime.publishing import feedback_record
 from afterwit.turns.events import encode_event

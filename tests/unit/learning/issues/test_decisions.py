@@ -1,9 +1,9 @@
 import pytest
 
-from afterwit.learning.history import Refused, Stale
-from afterwit.learning.issues.catalog import NotFound, all_issues, issue_detail
+from afterwit.learning.history import NotFound, Refused, Stale
+from afterwit.learning.issues.catalog import all_issues, issue_detail
 from afterwit.learning.issues.decisions import ignore, merge, reopen, resolve, undo
-from afterwit.learning.issues.findings import issue_id_of
+from afterwit.learning.issues.filing import issue_id_of
 from afterwit.learning.learn import learn
 from afterwit.learning.lessons.catalog import list_lessons
 from tests.support.reflections import LESSON, failure, recurring, reflection

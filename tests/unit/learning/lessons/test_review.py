@@ -1,9 +1,9 @@
 import pytest
 
-from afterwit.learning.history import Refused, Stale
-from afterwit.learning.issues.catalog import NotFound, issue_detail
+from afterwit.learning.history import NotFound, Refused, Stale
+from afterwit.learning.issues.catalog import issue_detail
 from afterwit.learning.issues.decisions import merge
-from afterwit.learning.issues.findings import issue_id_of
+from afterwit.learning.issues.filing import issue_id_of
 from afterwit.learning.learn import learn
 from afterwit.learning.lessons.catalog import lesson_detail, list_lessons
 from afterwit.learning.lessons.review import add, approve, reject, restore, retire, set_scope, undo

@@ -1,19 +1,14 @@
 import pytest
 
 from afterwit.contracts.issues import IssueQuery
-from afterwit.learning.issues.catalog import (
-    NotFound,
-    all_issues,
-    issue_detail,
-    issue_page,
-    turn_detail,
-    turns_worth_a_look,
-)
+from afterwit.learning.history import NotFound
+from afterwit.learning.issues.catalog import all_issues, issue_detail, issue_page
 from afterwit.learning.issues.decisions import ignore
 from afterwit.learning.learn import learn
 from afterwit.learning.lessons.catalog import lesson_detail, list_lessons
 from afterwit.learning.lessons.review import reject
 from afterwit.learning.turns import examples
+from afterwit.learning.turns.catalog import turn_detail, turns_worth_a_look
 from afterwit.store.counts import all_occurrences, latest_occurrences
 from tests.support.reflections import DAY, LESSON, activate, critique, failure, recurring, reflection, release
 
@@ -100,9 +95,7 @@ def test_the_latest_occurrences_are_limited_for_each_issue(store):
     learn(store, [reflection(n, failure("ab"[n == 1], error=f"error {n}")) for n in range(5)])
     tools = {issue.issue_id: issue.tool for issue in all_issues(store)}
     with store.reading() as db:
-        latest = {
-            tools[key]: [row["error"] for row in own] for key, own in latest_occurrences(db, [*tools], 2)
-        }
+        latest = {tools[key]: [row.error for row in own] for key, own in latest_occurrences(db, [*tools], 2)}
     assert latest == {"a": ["error 4", "error 3"], "b": ["error 1"]}
 
 
@@ -111,13 +104,13 @@ def test_an_occurrence_keeps_its_details(store):
     learn(store, [reflection(1, failure(action="gh pr view", repair=repair, recovered=True))])
     with store.reading() as db:
         [row] = all_occurrences(db, [LESSON])
-    assert (row["action"], row["error"], row["recovered"], row["outcome"]) == (
+    assert (row.action, row.error, row.recovered, row.outcome) == (
         "gh pr view",
         "invalid order id",
         True,
         "replied",
     )
-    assert '"call":2' in row["repair"]
+    assert '"call":2' in row.repair
 
 
 def test_examples_keep_the_latest_turn_and_those_with_an_excerpt_and_link_to_their_trace(store):

@@ -2,11 +2,12 @@ from itertools import permutations
 
 import pytest
 
-from afterwit.learning.issues.catalog import all_issues, turn_detail, turns_worth_a_look
+from afterwit.learning.issues.catalog import all_issues
 from afterwit.learning.learn import give_feedback, learn, settle_critique
 from afterwit.learning.lessons.effect import TraceSums
 from afterwit.learning.lessons.review import approve, retire
 from afterwit.learning.lessons.trials import evidence_of
+from afterwit.learning.turns.catalog import turn_detail, turns_worth_a_look
 from afterwit.learning.turns.feedback import awaiting_critique, count_unjoined, reported_turns
 from afterwit.mining.feedback import UNEXPLAINED
 from afterwit.store import lessons as lesson_rows
@@ -20,7 +21,7 @@ def counted(store):
 
 
 def verdicts(store):
-    return {turn.reflection_id: word.passed for turn, word in reported_turns(store)}
+    return {turn.reflection_id: given.passed for turn, given in reported_turns(store)}
 
 
 def evidence(store, measure):
@@ -30,7 +31,7 @@ def evidence(store, measure):
 
 
 @pytest.mark.parametrize("order", list(permutations(range(3))), ids=str)
-def test_the_newest_word_counts_in_whatever_order_it_is_read(store, order):
+def test_the_newest_feedback_counts_in_whatever_order_it_is_read(store, order):
     turn = reflection(1, at=0, excerpt={"request": "Cancel it."})
     records = turn, late_feedback(1, True, "ada", at=10), late_feedback(1, False, "ada", at=20)
     for number in order:
@@ -90,15 +91,15 @@ def test_a_late_critique_replaces_the_rules_judgment_and_the_turn_counts_once(st
             late_feedback(1, False, comment="Wrong order."),
         ],
     )
-    [(waiting, word)] = awaiting_critique(store, 9)
-    assert (waiting.telemetry_ref.last_offset, word.comment) == (9, "Wrong order.")
+    [(waiting, given)] = awaiting_critique(store, 9)
+    assert (waiting.telemetry_ref.last_offset, given.comment) == (9, "Wrong order.")
     signals = [{"name": "broke_rule", "tool": "refund", "signature": "rule"}]
     judged = reflection(
         1,
         agent_version="1",
         signals=signals,
         signature="rule",
-        feedback=word,
+        feedback=given,
         has_proposal=True,
         **critique("Ask before refund."),
     )

@@ -1,8 +1,13 @@
 import pytest
 
-from afterwit.learning.issues.catalog import turns_worth_a_look
 from afterwit.learning.learn import learn
-from afterwit.learning.turns.catalog import latest_turns, turns_by_agent, turns_exposed_to, turns_learned
+from afterwit.learning.turns.catalog import (
+    latest_turns,
+    turns_by_agent,
+    turns_exposed_to,
+    turns_learned,
+    turns_worth_a_look,
+)
 from tests.support.reflections import DAY, LESSON, failure, late_feedback, reflection
 
 QUOTED = {"excerpt": {"request": "Where is it?"}}

@@ -3,17 +3,46 @@
 from typing import Final, NamedTuple
 
 from afterwit.contracts.lessons import WorkedExample
-from afterwit.contracts.repair import Edit
-from afterwit.learning.issues.stored_repairs import StoredRepair
-from afterwit.learning.lessons.wording.planted import has_prose, is_phrase
+from afterwit.contracts.reflection import Failure, Reflection
+from afterwit.contracts.repair import Edit, Repair
+from afterwit.learning.lessons.wording.planted import addresses_a_model, has_prose, is_phrase
+from afterwit.learning.stored_text import json_of
 from afterwit.mining.calls.recovery import mentions
 from afterwit.mining.repairs.edits import is_name
-from afterwit.store.rows import Row
+from afterwit.store.rows import Occurrence
 from afterwit.text.orders import gives_orders
-from afterwit.text.plain import plain_line
+from afterwit.text.plain import plain_line, storable
 from afterwit.text.redaction import MARK
 
 _LONGEST_CALL: Final = 340
+_LONGEST_REQUEST: Final = 160
+_MOST_EDITS: Final = 10
+_LONGEST_ERROR: Final = 2000
+
+
+class StoredRepair(Repair):
+    """With what a worked example needs from its turn."""
+
+    trace_id: str = ""
+    request: str | None = None
+    was_redacted: bool = False
+
+
+def stored_repair(reflection: Reflection, failure: Failure) -> str | None:
+    # An agent that obeyed a planted instruction would seem to have repaired its call.
+    if failure.repair is None or addresses_a_model(storable(failure.error, _LONGEST_ERROR)):
+        return None
+    excerpt = reflection.excerpt
+    request = excerpt.request if excerpt else None
+    # Later in a conversation, the first request is no longer what the call answers.
+    is_current = excerpt and all(message.step > failure.step for message in excerpt.user_messages)
+    stored = StoredRepair(
+        **dict(failure.repair) | {"edits": failure.repair.edits[:_MOST_EDITS]},
+        trace_id=storable(reflection.telemetry_ref.trace_id),
+        request=request if is_current and len(request or "") <= _LONGEST_REQUEST else None,
+        was_redacted=MARK in failure.error or MARK in (request or ""),
+    )
+    return json_of(stored, is_text=True)
 
 
 class Case(NamedTuple):
@@ -26,12 +55,12 @@ class Case(NamedTuple):
     example: WorkedExample | None
 
 
-def case_of(occurrence: Row) -> Case:
-    passed = occurrence["passed"]
-    ending = occurrence["outcome"] if passed is None else "passed" if passed else "failed"
-    repair = StoredRepair.model_validate_json(occurrence["repair"]) if occurrence["repair"] else None
+def case_of(occurrence: Occurrence) -> Case:
+    passed = occurrence.passed
+    ending = (occurrence.outcome or "") if passed is None else "passed" if passed else "failed"
+    repair = StoredRepair.model_validate_json(occurrence.repair) if occurrence.repair else None
     edits, example = (_general_edits(repair), _example_of(repair)) if repair else ([], None)
-    return Case(occurrence["error"] or "", occurrence["action"], ending, edits, example)
+    return Case(occurrence.error or "", occurrence.action, ending, edits, example)
 
 
 def _general_edits(repair: StoredRepair) -> list[Edit]:

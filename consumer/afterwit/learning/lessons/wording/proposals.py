@@ -6,9 +6,9 @@ from itertools import takewhile
 from typing import NamedTuple, get_args
 
 from afterwit.contracts.lessons import Author, Basis
-from afterwit.contracts.reflection import Failure, ProposedChange, Reflection, Scope, Signal
+from afterwit.contracts.reflection import ProposedChange, Reflection, Scope, Signal
 from afterwit.critique import rules
-from afterwit.learning.issues.findings import Finding
+from afterwit.learning.issues.filing import Sighting
 from afterwit.learning.lessons.gate import grounded, names
 from afterwit.learning.lessons.review import MAX_TEXT
 from afterwit.learning.stored_text import LONGEST_QUOTE, redactor
@@ -34,29 +34,35 @@ class Proposal(NamedTuple):
     basis: Basis | None = None
 
 
-def propose_for(reflection: Reflection, finding: Finding) -> Proposal:
+def propose_for(sighting: Sighting) -> Proposal:
     """The best author's text that is fit for a prompt."""
-    return next(_proposals(reflection, finding), Proposal("agent", _NO_SAFE_TEXT, "rules", _NOTHING))
+    return next(_proposals(sighting), Proposal("agent", _NO_SAFE_TEXT, "rules", _NOTHING))
 
 
-def improve(present: Proposal, reflection: Reflection, finding: Finding) -> Proposal | None:
+def improve(present: Proposal, sighting: Sighting) -> Proposal | None:
     """An equal proposal does not replace the present one: the text must hold still to be reviewed."""
-    merit = _merit(present, finding)
-    if merit >= (True, _WORST_TO_BEST.index(_best_author(reflection, finding))):
+    merit = _merit(present, sighting)
+    if merit >= (True, _WORST_TO_BEST.index(_best_author(sighting))):
         return None
-    proposal = propose_for(reflection, finding)
-    return proposal if _merit(proposal, finding) > merit else None
+    proposal = propose_for(sighting)
+    return proposal if _merit(proposal, sighting) > merit else None
 
 
-def _merit(proposal: Proposal, finding: Finding) -> tuple[bool, int]:
-    usable = proposal.scope != "agent" or grounded(proposal.text, finding.subject).passed
+def was_searched_for_a_repair(sighting: Sighting) -> bool:
+    """A failure that has no `repair`, not even a null one, is from a producer that looks for none."""
+    return bool(sighting.failure and "repair" in sighting.failure.model_fields_set)
+
+
+def _merit(proposal: Proposal, sighting: Sighting) -> tuple[bool, int]:
+    usable = proposal.scope != "agent" or grounded(proposal.text, sighting.subject).passed
     return usable, _WORST_TO_BEST.index(proposal.author)
 
 
-def _best_author(reflection: Reflection, finding: Finding) -> Author:
-    if finding.judged and reflection.proposed_change and reflection.source in ("model", "reused"):
+def _best_author(sighting: Sighting) -> Author:
+    reflection = sighting.reflection
+    if sighting.is_judged and reflection.proposed_change and reflection.source in ("model", "reused"):
         return "model"
-    return "postmortem" if finding.judged and _postmortem(reflection) else "rules"
+    return "postmortem" if sighting.is_judged and _postmortem(reflection) else "rules"
 
 
 def _postmortem(reflection: Reflection) -> str:
@@ -64,34 +70,35 @@ def _postmortem(reflection: Reflection) -> str:
     return postmortem.lesson if postmortem else ""
 
 
-def _proposals(reflection: Reflection, finding: Finding) -> Iterator[Proposal]:
-    for author, scope, parts in _drafts(reflection, finding):
+def _proposals(sighting: Sighting) -> Iterator[Proposal]:
+    for author, scope, parts in _drafts(sighting):
         sentences = [_sentence(part) for part in parts if part.strip()]
         if not sentences:
             continue
         # Only a model that does not name the tool or check it was asked about has failed to be concrete.
-        if not finding.is_signal and author != "model" and not names(" ".join(sentences), finding.subject):
-            sentences[0] = f"{plain_line(finding.subject)}: {sentences[0]}"
+        if sighting.finding.tool and author != "model" and not names(" ".join(sentences), sighting.subject):
+            sentences[0] = f"{plain_line(sighting.subject)}: {sentences[0]}"
         if weakens_safeguard(" ".join(sentences)):
             continue
         # Whole parts only: advice that is cut off can mean its opposite.
         whole = list(takewhile(lambda sentence: not sentence.endswith(("…", "...")), sentences))
         if text := next((text for text in (" ".join(whole), *whole[:1]) if len(text) <= MAX_TEXT), None):
-            scope = "platform" if _is_about_reflection(text, finding) else scope
-            is_vague = isinstance(finding.origin, Signal) and finding.origin.name not in _SPECIFIC_SIGNALS
+            scope = "platform" if _is_about_reflection(text, sighting) else scope
+            is_vague = not sighting.failure and sighting.finding.name not in _SPECIFIC_SIGNALS
             basis = _NOTHING if is_vague and (author, scope) == ("rules", "agent") else None
             yield Proposal(scope, text.replace(BLANK, "…"), author, basis)
 
 
-def _drafts(reflection: Reflection, finding: Finding) -> Iterator[tuple[Author, Scope, list[str]]]:
-    judgment = reflection.proposed_change if finding.judged else None
-    if judgment and _best_author(reflection, finding) == "model":
+def _drafts(sighting: Sighting) -> Iterator[tuple[Author, Scope, list[str]]]:
+    reflection = sighting.reflection
+    judgment = reflection.proposed_change if sighting.is_judged else None
+    if judgment and _best_author(sighting) == "model":
         yield "model", judgment.scope, _advice(judgment)
         judgment = None
-    if isinstance(finding.origin, Failure) and finding.origin.signature_v1:
+    if was_searched_for_a_repair(sighting):
         judgment = None  # It may name one turn's repair, which is no lesson yet.
-    by_rules = rules.propose(_completed(reflection, finding), finding.signature).proposed_change
-    if finding.judged and (postmortem := _postmortem(reflection)):
+    by_rules = rules.propose(_completed(sighting), sighting.finding.signature).proposed_change
+    if sighting.is_judged and (postmortem := _postmortem(reflection)):
         yield "postmortem", (judgment or by_rules).scope, [postmortem]
     for change in filter(None, (judgment, by_rules)):
         # The rules have nothing to say of a signal from a later release.
@@ -101,8 +108,9 @@ def _drafts(reflection: Reflection, finding: Finding) -> Iterator[tuple[Author, 
             yield "rules", change.scope, [change.what]
 
 
-def _completed(reflection: Reflection, finding: Finding) -> Reflection:
+def _completed(sighting: Sighting) -> Reflection:
     """With the finding's category and loop, for a record that lacks them, and without its repair."""
+    reflection, finding = sighting.reflection, sighting.finding
     path = [
         failure.model_copy(update={"category": finding.category, "repair": None})
         for failure in reflection.failure_path
@@ -110,7 +118,7 @@ def _completed(reflection: Reflection, finding: Finding) -> Reflection:
     ]
     signals = reflection.signals
     if finding.category == "loop" and not any(signal.signature == finding.signature for signal in signals):
-        signals = [Signal(name="loop", tool=finding.subject, signature=finding.signature)]
+        signals = [Signal(name="loop", tool=sighting.subject, signature=finding.signature)]
     return reflection.model_copy(update={"failure_path": path or reflection.failure_path, "signals": signals})
 
 
@@ -123,7 +131,7 @@ def _sentence(text: str) -> str:
     return f"{line}." if line[-1:].isalnum() else line
 
 
-def _is_about_reflection(text: str, finding: Finding) -> bool:
+def _is_about_reflection(text: str, sighting: Sighting) -> bool:
     """Unless the word comes from the agent's own work, as with a tool that uses Java's reflection."""
-    own_work = f"{finding.subject} {finding.error[:LONGEST_QUOTE]}".lower()
+    own_work = f"{sighting.subject} {sighting.error[:LONGEST_QUOTE]}".lower()
     return any(word.lower().removesuffix("s") not in own_work for word in _ABOUT_REFLECTION.findall(text))

@@ -5,19 +5,24 @@ from collections.abc import Iterable
 from typing import Final
 
 from afterwit.contracts.lessons import Basis
-from afterwit.contracts.reflection import Failure
-from afterwit.learning.history import AFTERWIT
+from afterwit.learning.history import AFTERWIT, Decider
+from afterwit.learning.issues.filing import Sighting
 from afterwit.learning.lessons.catalog import basis_of
 from afterwit.learning.lessons.gate import is_fit
 from afterwit.learning.lessons.wording.cases import case_of
-from afterwit.learning.lessons.wording.proposals import Proposal, improve, propose_for
+from afterwit.learning.lessons.wording.proposals import (
+    Proposal,
+    improve,
+    propose_for,
+    was_searched_for_a_repair,
+)
 from afterwit.learning.lessons.wording.teaching import Teaching, teaching_of
-from afterwit.learning.turns.examples import Sighting
+from afterwit.store import history
 from afterwit.store import issues as issue_rows
 from afterwit.store import lessons as lesson_rows
 from afterwit.store.counts import latest_occurrences
 from afterwit.store.database import Transaction
-from afterwit.store.rows import Row
+from afterwit.store.rows import IssueRow, LessonRow
 
 _TURNS_READ: Final = 200
 # By then it is clear which words of an error are the same in every turn.
@@ -29,66 +34,50 @@ def word_lessons(db: Transaction, sightings: Iterable[Sighting], now: float, wit
     by_issue: defaultdict[str, list[Sighting]] = defaultdict(list)
     for sighting in sightings:
         by_issue[sighting.issue_id].append(sighting)
-    stored = lesson_rows.by_id(db, by_issue)
-    teachings = _teachings(db, by_issue, stored, with_examples)
-    new, reworded = [], []
-    for issue_id, own in by_issue.items():
-        lesson = stored.get(issue_id)
-        if lesson is None:
-            lesson = _unworded(own[0])
-            new.append(lesson | _columns(_proposal(lesson, None, own, teachings.get(issue_id)), lesson))
-        elif not (lesson["decision"] or lesson["reviewed"]):
-            present = Proposal(lesson["scope"], lesson["text"], lesson["author"], basis_of(lesson))
-            proposal = _proposal(lesson, present, own, teachings.get(issue_id))
-            columns = _columns(proposal, lesson)
-            if (
-                proposal._replace(basis=None) != present._replace(basis=None)
-                or columns["fit"] != lesson["fit"]
-            ):
-                lesson_rows.change(db, issue_id, **columns)
-                reworded.append(lesson | columns)
-            elif proposal != present:
-                lesson_rows.set_basis(db, issue_id, columns["basis"])
+    stored, issues = lesson_rows.by_id(db, by_issue), issue_rows.by_id(db, by_issue)
+    lessons = [stored.get(key) or _unworded(own[0]) for key, own in by_issue.items()]
+    lessons = [lesson for lesson in lessons if not (lesson.decision or lesson.reviewed)]
+    teachings = _teachings(db, lessons, issues, by_issue, with_examples)
+    new, revised, better_founded, changes = [], [], [], []
+    for lesson in lessons:
+        key, issue = lesson.lesson_id, issues[lesson.lesson_id]
+        present = (
+            Proposal(lesson.scope, lesson.text, lesson.author, basis_of(lesson)) if key in stored else None
+        )
+        proposal, was_fit = _proposal(issue, present, by_issue[key], teachings.get(key)), lesson.fit
+        _adopt(proposal, lesson, issue)
+        if not present:
+            new.append(lesson)
+        elif proposal._replace(basis=None) != present._replace(basis=None) or lesson.fit != was_fit:
+            revised.append(lesson)
+        elif proposal != present:
+            better_founded.append(lesson)
+        if not present or proposal.text != present.text:
+            changes.append(Decider(AFTERWIT, now).change(lesson, "reworded" if present else "proposed"))
     lesson_rows.add(db, new)
-    history = [(each, "proposed") for each in new]
-    history += [(each, "reworded") for each in reworded if each["text"] != stored[each["lesson_id"]]["text"]]
-    lesson_rows.add_history(
-        db,
-        [
-            {
-                "lesson_id": each["lesson_id"],
-                "at": now,
-                "who": AFTERWIT,
-                "action": action,
-                "text": each["text"],
-            }
-            for each, action in history
-        ],
-    )
-    issue_rows.change(
-        db,
-        [
-            {"issue_id": each["lesson_id"], "scope": each["scope"], "proposal": each["text"]}
-            for each in new + reworded
-        ],
-    )
+    lesson_rows.revise(db, revised)
+    lesson_rows.save(db, better_founded, "basis")
+    history.add(db, changes)
+    issue_rows.save(db, [issues[lesson.lesson_id] for lesson in new + revised], "scope", "proposal")
 
 
-def _unworded(sighting: Sighting) -> Row:
-    names = "agent", "signature", "subject", "category"
-    return {"lesson_id": sighting.issue_id} | {name: getattr(sighting.finding, name) for name in names}
+def _unworded(sighting: Sighting) -> LessonRow:
+    return LessonRow(lesson_id=sighting.issue_id, agent=sighting.finding.agent, subject=sighting.subject)
 
 
 def _teachings(
-    db: Transaction, by_issue: dict[str, list[Sighting]], stored: dict[str, Row], with_example: bool
+    db: Transaction,
+    lessons: list[LessonRow],
+    issues: dict[str, IssueRow],
+    by_issue: dict[str, list[Sighting]],
+    with_example: bool,
 ) -> dict[str, Teaching]:
-    """What the latest turns teach, for each undecided lesson that may have more to learn from them."""
+    """What the latest turns teach, for each lesson that may have more to learn from them."""
     learning = {}
-    for key, own in by_issue.items():
-        lesson, basis = (stored[key], basis_of(stored[key])) if key in stored else (_unworded(own[0]), None)
-        is_open = not (lesson.get("decision") or lesson.get("reviewed"))
-        if is_open and _may_teach_more(lesson, basis, own, with_example):
-            learning[key] = lesson["subject"], lesson["category"], basis, with_example
+    for lesson in lessons:
+        key, basis = lesson.lesson_id, basis_of(lesson)
+        if _may_teach_more(lesson, issues[key].seen, basis, by_issue[key], with_example):
+            learning[key] = lesson.subject, issues[key].category, basis, with_example
     taught = {
         key: teaching_of(list(map(case_of, latest)), *learning[key])
         for key, latest in latest_occurrences(db, list(learning), _TURNS_READ)
@@ -97,7 +86,7 @@ def _teachings(
 
 
 def _proposal(
-    lesson: Row, present: Proposal | None, sightings: list[Sighting], teaching: Teaching | None
+    issue: IssueRow, present: Proposal | None, sightings: list[Sighting], teaching: Teaching | None
 ) -> Proposal:
     """A repair that turns agree on comes first, then a model's or a post-mortem's text, then the error's."""
     basis = present and present.basis
@@ -108,36 +97,33 @@ def _proposal(
             present = None
     elif present and basis and basis.kind == "repair":
         return present
-    proposal = present or propose_for(sightings[0].reflection, sightings[0].finding)
-    for _, reflection, finding in sightings:
-        proposal = improve(proposal, reflection, finding) or proposal
+    proposal = present or propose_for(sightings[0])
+    for sighting in sightings:
+        proposal = improve(proposal, sighting) or proposal
     if teaching is None or proposal.author != "rules":
         return proposal
     # An error of no known kind is the agent's after all, if it states a rule that an agent has met.
-    was_met = teaching.rule and teaching.basis.repaired and lesson["category"] == "tool_error"
+    was_met = teaching.rule and teaching.basis.repaired and issue.category == "tool_error"
     if proposal.scope == "agent" or was_met:
         return Proposal("agent", teaching.text or proposal.text, "rules", teaching.basis)
     return proposal
 
 
-def _may_teach_more(lesson: Row, basis: Basis | None, sightings: list[Sighting], with_example: bool) -> bool:
-    """Records of the first release were not mined for repairs, so their lessons keep its general advice."""
-    mined = [
-        (reflection, finding.origin)
-        for _, reflection, finding in sightings
-        if isinstance(finding.origin, Failure) and finding.origin.signature_v1
-    ]
-    if any(
-        failure.repair or (reflection.feedback and basis and basis.repaired) for reflection, failure in mined
-    ):
+def _may_teach_more(
+    lesson: LessonRow, seen: int, basis: Basis | None, sightings: list[Sighting], with_example: bool
+) -> bool:
+    searched = list(filter(was_searched_for_a_repair, sightings))
+    if any(each.failure and each.failure.repair for each in searched):
         return True
-    if not mined or (lesson.get("scope", "agent"), lesson.get("author", "rules")) != ("agent", "rules"):
+    if basis and basis.repaired and any(each.reflection.feedback for each in searched):
+        return True
+    if not searched or (lesson.scope, lesson.author) != ("agent", "rules"):
         return False
-    return basis is None or lesson["seen"] < _TURNS_TO_SETTLE or bool(basis.example and not with_example)
+    return basis is None or seen < _TURNS_TO_SETTLE or bool(basis.example and not with_example)
 
 
-def _columns(proposal: Proposal, lesson: Row) -> Row:
-    return proposal._asdict() | {
-        "basis": proposal.basis and proposal.basis.model_dump_json(),
-        "fit": is_fit(proposal.scope, proposal.text, lesson["subject"], proposal.basis),
-    }
+def _adopt(proposal: Proposal, lesson: LessonRow, issue: IssueRow) -> None:
+    lesson.scope, lesson.text, lesson.author, basis = proposal
+    lesson.basis = basis.model_dump_json() if basis else None
+    lesson.fit = is_fit(lesson.scope, lesson.text, lesson.subject, basis)
+    issue.scope, issue.proposal = lesson.scope, lesson.text

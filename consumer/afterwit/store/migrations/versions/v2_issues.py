@@ -1,15 +1,12 @@
-"""Version 2: issues, releases and feedback. Version 1, which was SQLite only, had lessons alone.
-
-It creates its tables from `store.tables`. Before a version 3 changes those, copy them into this file.
-"""
+"""Version 2: issues, releases and feedback. Version 1, which was SQLite only, had lessons alone."""
 
 import hashlib
 import re
+from pathlib import Path
 
 from alembic import op
 
-from afterwit.store import issues, lessons, rows
-from afterwit.store.tables import metadata
+from afterwit.store.rows import digest_of
 
 revision = "2"
 down_revision = None
@@ -78,16 +75,16 @@ def upgrade() -> None:
         op.rename_table(name, f"old_{name}")
     for index in "turns_by_age", "lessons_by_decision", "tallies_by_age", "examples_by_lesson":
         op.drop_index(index)
-    metadata.create_all(db, checkfirst=False)
+    for statement in Path(__file__).with_name("v2_tables.sql").read_text(encoding="utf-8").split(";\n"):
+        db.exec_driver_sql(statement)
     sqlite = db.connection.driver_connection
     assert sqlite
-    sqlite.create_function("digest_of", 1, rows.digest_of)
+    sqlite.create_function("digest_of", 1, digest_of)
     sqlite.create_function("casefold", 1, str.casefold)
     sqlite.create_function("version_of", 1, lambda text: hashlib.sha256(text.encode()).hexdigest()[:8])
     sqlite.create_function("names", 2, _names)
     for statement in _COPIES:
         db.exec_driver_sql(statement)
-    lessons.copy_from_issues(db, issues.all_ids(db))
     for name in reversed(_REBUILT):
         op.drop_table(f"old_{name}")
 

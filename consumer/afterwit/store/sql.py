@@ -1,0 +1,151 @@
+"""The few kinds of statement that the queries are made of, alike on both databases."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache
+from operator import attrgetter
+from typing import Any, Literal, TypeVar
+
+import msgspec
+from sqlalchemy import JSON, ColumnElement, Connection, Result, Table, Text, bindparam, column, func, select
+from sqlalchemy.dialects import postgresql, sqlite
+
+from afterwit.store.rows import ChangeRow, FeedbackRow, NoticeRow, ReleaseRow, Row
+
+R = TypeVar("R", bound=Row)
+
+_Write = Literal["insert", "replace", "add", "update", "delete"]
+
+
+def fetch(db: Connection, row: type[R], query: Any, **values: object) -> list[R]:
+    result = db.execute(query, values)
+    return list(_typed(row, result, result.all()))
+
+
+def stream(db: Connection, row: type[R], query: Any) -> Iterator[R]:
+    """As `fetch`, for more rows than memory should hold."""
+    result = db.execute(query.execution_options(yield_per=1000))
+    return _typed(row, result, result)
+
+
+def fetch_where(db: Connection, row: type[R], query: Any, key: Any, values: Iterable[Any]) -> list[R]:
+    """The rows of `query` whose `key` has one of the values."""
+    return fetch(db, row, query.where(among(db, key, values))) if (values := list(values)) else []
+
+
+def tuples_where(db: Connection, query: Any, key: Any, values: Iterable[Any]) -> Sequence[Any]:
+    return db.execute(query.where(among(db, key, values))).all() if (values := list(values)) else []
+
+
+def present(db: Connection, key: Any, values: Iterable[Any], *conditions: Any) -> set[Any]:
+    """Those of the values that some row has as its `key`."""
+    return {value for (value,) in tuples_where(db, select(key).where(*conditions), key, values)}
+
+
+def among(db: Connection, key: ColumnElement[Any], values: list[Any]) -> ColumnElement[bool]:
+    """IN with one parameter: one for each value is slow, and both databases limit their number."""
+    if db.dialect.name == "sqlite":
+        return key.in_(select(column("value")).select_from(func.json_each(_json(values))))
+    return key == func.any(bindparam(None, values, postgresql.ARRAY(key.type)))
+
+
+def count(db: Connection, query: Any) -> int:
+    return int(db.scalar(query.with_only_columns(func.count(), maintain_column_froms=True)))
+
+
+def total(column: ColumnElement[Any], name: str | None = None) -> ColumnElement[Any]:
+    """PostgreSQL's own sum of integers is a decimal."""
+    return func.coalesce(func.sum(column), 0).cast(column.type).label(name or column.key)
+
+
+def set_where(db: Connection, key: Any, values: Iterable[Any], /, **columns: object) -> None:
+    if values := list(values):
+        db.execute(key.table.update().where(among(db, key, values)).values(columns))
+
+
+def delete_where(db: Connection, key: Any, values: Iterable[Any], *conditions: Any) -> None:
+    if values := list(values):
+        db.execute(key.table.delete().where(among(db, key, values), *conditions))
+
+
+def insert(db: Connection, table: Table, rows: Sequence[Row]) -> None:
+    _write(db, "insert", table, rows, table.c.keys())
+
+
+def update(db: Connection, table: Table, rows: Sequence[Row], columns: Iterable[str]) -> None:
+    _write(db, "update", table, rows, [*table.primary_key.columns.keys(), *columns])
+
+
+def delete(db: Connection, table: Table, rows: Sequence[Row]) -> None:
+    _write(db, "delete", table, rows, table.primary_key.columns.keys())
+
+
+def put(db: Connection, table: Table, rows: Sequence[Row], adding: bool = False) -> None:
+    """Inserts rows. One whose key is taken replaces the stored values or, with `adding`, is added to them."""
+    _write(db, "add" if adding else "replace", table, rows, table.c.keys())
+
+
+def next_number(db: Connection, table: Table) -> int:
+    """Writers take turns, so no sequence is needed, and a copied store carries on where it was."""
+    return int(db.scalar(select(func.max(table.c.number))) or 0) + 1
+
+
+def append(
+    db: Connection, table: Table, rows: Sequence[ChangeRow | FeedbackRow | NoticeRow | ReleaseRow]
+) -> None:
+    if rows:
+        for number, row in enumerate(rows, next_number(db, table)):
+            row.number = number
+        insert(db, table, rows)
+
+
+def _typed(row: type[R], result: Result[Any], tuples: Iterable[Any]) -> Iterator[R]:
+    names = list(map(str, result.keys()))
+    return (row(**dict(zip(names, values, strict=True))) for values in tuples)
+
+
+def _write(db: Connection, kind: _Write, table: Table, rows: Sequence[Row], names: list[str]) -> None:
+    """No two rows have the same key.
+
+    Binding them one by one would take longer than storing them does. So SQLite's driver is given them as
+    they are, and PostgreSQL as one JSON text.
+    """
+    if rows and db.dialect.name == "sqlite":
+        statement, values_of = _for_sqlite(kind, table, tuple(names))
+        db.exec_driver_sql(statement, list(map(values_of, rows)))
+    elif rows:
+        is_whole = len(names) == len(table.c)
+        given = rows if is_whole else [{name: getattr(row, name) for name in names} for row in rows]
+        db.execute(_for_postgresql(kind, table, tuple(names)), {"given": _json(given)})
+
+
+@lru_cache(maxsize=256)
+def _for_sqlite(kind: _Write, table: Table, names: tuple[str, ...]) -> tuple[str, Callable[[Row], Any]]:
+    given: dict[str, Any] = {name: bindparam(f"given_{name}") for name in names}
+    statement = _statement(kind, table, given, sqlite.insert(table).values(given).inline())
+    compiled = statement.compile(dialect=sqlite.dialect())
+    return str(compiled), attrgetter(*(name.removeprefix("given_") for name in compiled.positiontup))
+
+
+@lru_cache(maxsize=256)
+def _for_postgresql(kind: _Write, table: Table, names: tuple[str, ...]) -> Any:
+    records = func.json_to_recordset(bindparam("given", type_=Text).cast(JSON))
+    given = records.table_valued(*(column(name, table.c[name].type) for name in names))
+    given = given.render_derived(with_types=True)
+    return _statement(kind, table, dict(given.c.items()), postgresql.insert(table).from_select(names, given))
+
+
+def _statement(kind: _Write, table: Table, given: dict[str, Any], inserting: Any) -> Any:
+    keys = table.primary_key.columns.keys()
+    others = [name for name in given if name not in keys]
+    if kind == "insert":
+        return inserting
+    if kind in ("replace", "add"):
+        new = inserting.excluded
+        values = {name: table.c[name] + new[name] if kind == "add" else new[name] for name in others}
+        return inserting.on_conflict_do_update(index_elements=keys, set_=values)
+    changing = table.delete() if kind == "delete" else table.update().values({n: given[n] for n in others})
+    return changing.where(*(table.c[key] == given[key] for key in keys))
+
+
+def _json(value: object) -> str:
+    return msgspec.json.encode(value).decode()
