@@ -1,5 +1,5 @@
-# Takes OTLP traces and writes them to Kafka for `afterwit bridge`. The exporter's topic (otlp_spans),
-# encoding (otlp_proto) and lack of keys are its defaults.
+# Takes OTLP traces and logs, and writes them to Kafka for `afterwit bridge`. The exporter's topic for
+# traces (otlp_spans), its encoding (otlp_proto) and its lack of keys are its defaults.
 receivers:
   otlp:
     protocols:
@@ -19,6 +19,9 @@ processors:
 exporters:
   kafka:
     brokers: [kafka:19092]
+    # Some frameworks send their messages and evaluations as logs. The bridge reads one topic.
+    logs:
+      topic: otlp_spans
     producer:
       # The default, 1 MB, drops long turns. deploy/create-topics gives the topic the same limit.
       max_message_bytes: 34603008
@@ -33,6 +36,10 @@ service:
   extensions: [health_check]
   pipelines:
     traces:
+      receivers: [otlp]
+      processors: [memory_limiter]
+      exporters: [kafka]
+    logs:
       receivers: [otlp]
       processors: [memory_limiter]
       exporters: [kafka]

@@ -10,7 +10,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from tests.support import captures
 from tests.support.data import needs_data
 from tests.support.deployment import Deployment, metric
-from tests.support.exporting import export_a_run
+from tests.support.exporting import export_a_run, export_over_grpc
 from tests.support.in_process import call
 from tests.support.processes import free_port, wait_for
 from tests.support.spans import Trace, log_request, retried
@@ -138,19 +138,23 @@ def test_every_real_capture_is_right_through_the_bridge(kafka, spawn):
 
 def test_a_real_exporter_reaches_run_through_the_listening_bridge(kafka, spawn):
     deployment, port, metrics_port = Deployment(kafka), free_port(), free_port()
-    flags = ("--listen", port, "--metrics-port", metrics_port)
+    flags = ("--listen", port, "--listen-grpc", grpc_port := free_port(), "--metrics-port", metrics_port)
     bridge = spawn("bridge", *deployment.reading, *flags, env={"AFTERWIT_LISTEN_TOKEN": "sesame"})
     wait_for(lambda: "listening for OTLP" in bridge.log.read_text(), "the bridge to listen")
     variables = {"HEADERS": "Authorization=Bearer%20sesame", "COMPRESSION": "gzip"}
     export_a_run(
         f"http://127.0.0.1:{port}", **{f"OTEL_EXPORTER_OTLP_{key}": text for key, text in variables.items()}
     )
-    assert metric(metrics_port, "otlp_requests_total", status="200") == 1
+    export_over_grpc(
+        f"127.0.0.1:{grpc_port}", retried().protobuf(), metadata=[("authorization", "Bearer sesame")]
+    )
+    assert metric(metrics_port, "otlp_requests_total", status="200") == 2
     # The exporter has had its answer, so no later death of the bridge may lose a span.
     bridge.kill()
 
     deployment.drain("--span-grace", 0)
-    [reflection] = deployment.reflections()
+    reflection, over_grpc = sorted(deployment.reflections(), key=lambda each: not each["agent_version"])
+    assert over_grpc["failures"] == 1
     assert (reflection["agent"], reflection["agent_version"], reflection["tool_calls"]) == (
         "support",
         "1.4",

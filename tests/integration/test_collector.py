@@ -16,8 +16,9 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from tests.support.captures import CAPTURES, PLANTED, expectations, facts
 from tests.support.data import ROOT, needs_data
+from tests.support.exporting import export_over_grpc
 from tests.support.processes import wait_for
-from tests.support.spans import Trace, asks, retried, says
+from tests.support.spans import Trace, asks, log_request, retried, says
 from tests.support.stack import Stack, fetch, run
 
 pytestmark = [
@@ -79,6 +80,17 @@ def test_json_protobuf_and_a_repeated_export_each_give_one_reflection(stack):
     found = reflections_of(stack, {first.trace_id.hex(), second.trace_id.hex()}, 2)
     assert [facts([each])["failures"] for each in found] == [[{"tool": "search", "recovery": "retry"}]] * 2
     assert {message.key() for message in stack.kafka.messages("otlp_spans")} == {None}
+
+
+def test_messages_that_come_as_logs_over_grpc_reach_their_turn(stack):
+    trace = Trace(5)
+    model = trace.model(trace.agent(None, 0, 9), 1, 2, None)
+    choice = (model, 2, "gen_ai.choice", {"message": {"content": "The three"}, "finish_reason": "length"}, {})
+    address = f"{stack.hosts['collector']}:4317"
+    export_over_grpc(address, log_request(trace, choice).SerializeToString(), "logs")
+    export_over_grpc(address, trace.protobuf())
+    (reflection,) = reflections_of(stack, {trace.trace_id.hex()}, 1)
+    assert reflection["outcome"] == "error"
 
 
 def test_a_request_of_15_megabytes_is_not_dropped(stack):

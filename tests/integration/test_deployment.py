@@ -161,7 +161,10 @@ def test_the_manifests_fit_the_strict_kubernetes_schemas_and_a_misspelt_field_wo
 def test_each_container_has_valid_settings_probes_that_reach_it_and_time_to_stop(manifests):
     settings = {each["metadata"]["name"]: each["data"] for each in of_kind(manifests, "ConfigMap")}
     for pod, container in containers(manifests):
-        secrets = TOKENS | {"AFTERWIT_DB": "postgresql://afterwit@db/afterwit"}
+        secrets = TOKENS | {
+            "AFTERWIT_DB": "postgresql://afterwit@db/afterwit",
+            "AFTERWIT_LISTEN_TOKEN": "sesame",
+        }
         variables = {each["name"]: secrets[each["name"]] for each in container.get("env", ())}
         for source in container.get("envFrom", ()):
             variables |= settings[source["configMapRef"]["name"]] if "configMapRef" in source else {}
@@ -171,7 +174,9 @@ def test_each_container_has_valid_settings_probes_that_reach_it_and_time_to_stop
             if hasattr(options, "host")
             else (options.metrics_host, options.metrics_port)
         )
-        (port,) = container["ports"]
+        port, *for_otlp = container["ports"]
+        listening = set(getattr(options, "listen_addresses", {}).values())
+        assert listening == {("0.0.0.0", each["containerPort"]) for each in for_otlp}
         assert served == ("0.0.0.0", port["containerPort"])
         probes = {
             name: each.get("httpGet") or each["tcpSocket"]

@@ -2,15 +2,27 @@
 
 import json
 import re
+import shutil
 import signal
+import subprocess
+import sys
 import tempfile
+from pathlib import Path
+
+import grpc
+import pytest
 
 from afterwit.cli.main import main
 from afterwit.learning.issues.catalog import issue_page
 from afterwit.store.database import Store
+from afterwit.store.spool import erase_spooled
 from tests.released.services import fetch
-from tests.support.exporting import export_a_run
-from tests.support.processes import wait_for
+from tests.support.exporting import export_a_run, export_over_grpc
+from tests.support.processes import environment, missing, wait_for
+from tests.support.spans import retried
+
+SDKS = Path(__file__).parents[1] / "support/sdks"
+SECRET = "open" + "sesame77"
 
 
 def transcript(number):
@@ -81,3 +93,117 @@ def test_with_nothing_to_show_it_says_why(tmp_path, capsys, monkeypatch):
         assert main(["view", "--port", "0", *map(str, words)]) == 2
         assert cause in capsys.readouterr().err
     assert list(tmp_path.iterdir()) == [empty]
+
+
+def listening(spawn, db, *flags):
+    """The process, its page's port, and its endpoint."""
+    view = spawn("view", "--port", 0, "--listen", 0, "--db", db, *flags)
+    return view, started(view), re.search(r"OTEL_EXPORTER_OTLP_ENDPOINT=(\S+)", view.log.read_text())[1]
+
+
+def halves():
+    """A turn's children, with a secret in one, and its root."""
+    trace, root = retried(), retried()
+    trace.tool(1, 51, 52, "log_in", arguments={"password": SECRET}, result="ok")
+    del trace.request.resource_spans[0].scope_spans[0]
+    del root.request.resource_spans[0].scope_spans[1:]
+    return trace.protobuf(), root.protobuf()
+
+
+def holders_of_the_secret(folder):
+    return [file for file in folder.rglob("*") if file.is_file() and SECRET.encode() in file.read_bytes()]
+
+
+def seen(db):
+    with Store(db) as store:
+        return [(issue.tool, issue.seen) for issue in issue_page(store).issues]
+
+
+@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGHUP, signal.SIGINT])
+def test_a_restart_in_mid_turn_loses_nothing_and_counts_the_turn_once(spawn, tmp_path, ending):
+    db, (children, root) = tmp_path / "kept.db", halves()
+    view, _, endpoint = listening(spawn, db)
+    export_over_grpc(endpoint, children)
+    view.send_signal(ending)
+    view.wait(30)
+    (spool,) = holders_of_the_secret(tmp_path)
+    assert (spool.stat().st_mode & 0o077, seen(db)) == (0, [])
+
+    view, port, endpoint = listening(spawn, db, "--span-grace", 0.1)
+    export_over_grpc(endpoint, root)
+    wait_for(lambda: issues_at(port) and not holders_of_the_secret(tmp_path), "the turn to leave the spool")
+    view.send_signal(ending)
+    view.wait(30)
+    assert seen(db) == [("search", 1)]
+
+
+def test_spans_that_are_sent_again_after_a_restart_make_no_second_turn(spawn, tmp_path):
+    db, (children, root) = tmp_path / "kept.db", halves()
+    view, _, endpoint = listening(spawn, db)
+    export_over_grpc(endpoint, children + root)
+    view.send_signal(signal.SIGHUP)
+    assert (view.wait(30), seen(db)) == (0, [("search", 1)])
+
+    view, _, endpoint = listening(spawn, db)
+    export_over_grpc(endpoint, children)
+    view.terminate()
+    assert (view.wait(30), seen(db), holders_of_the_secret(tmp_path)) == (0, [("search", 1)], [])
+
+
+def test_a_whole_trace_outlasts_kill_9_and_an_open_one_can_be_erased(spawn, tmp_path):
+    db = tmp_path / "kept.db"
+    view, _, endpoint = listening(spawn, db, "--span-grace", 600)
+    export_over_grpc(endpoint, halves()[0] + retried(2).protobuf())
+    with Store(db) as store:
+        assert erase_spooled(store, lambda record: b"log_in" in record) == 1
+    assert holders_of_the_secret(tmp_path) == []
+    view.kill()
+    view.wait(30)
+    port = started(spawn("view", "--port", 0, "--db", db))
+    assert [(issue["tool"], issue["seen"]) for issue in issues_at(port)] == [("search", 1)]
+
+
+def python_agent(_):
+    return [Path(sys.executable).with_name("opentelemetry-instrument"), sys.executable, SDKS / "agent.py"]
+
+
+def java_agent(folder):
+    if not (shutil.which("javac") and shutil.which("mvn")):
+        missing("the Java SDK needs a JDK and Maven")
+    fetch_jars = [
+        "mvn",
+        "-B",
+        "-q",
+        "-f",
+        shutil.copy(SDKS / "pom.xml", folder),
+        "dependency:copy-dependencies",
+    ]
+    subprocess.run([*fetch_jars, f"-DoutputDirectory={folder}"], check=True)
+    subprocess.run(["javac", "-cp", f"{folder}/*", "-d", folder, SDKS / "Agent.java"], check=True)
+    return ["java", "-cp", f"{folder}:{folder}/*", "Agent"]
+
+
+@pytest.mark.parametrize("agent", [python_agent, java_agent])
+def test_a_real_sdk_delivers_by_each_printed_line_and_by_the_endpoint_alone(spawn, tmp_path, agent):
+    command = agent(tmp_path)
+    view = spawn("view", "--port", 0, "--listen", 0, "--listen-grpc", 0, "--span-grace", 0.1)
+    port = started(view)
+    lines = [dict(re.findall(r"(OTEL_\w+)=(\S+)", line)) for line in view.log.read_text().splitlines()]
+    over_http, over_grpc = filter(None, lines)
+    alone = {"OTEL_EXPORTER_OTLP_ENDPOINT": over_http["OTEL_EXPORTER_OTLP_ENDPOINT"]}
+    for variables in (over_http, over_grpc, alone):
+        assert "speaks" not in view.log.read_text()
+        ran = subprocess.run(
+            command, env=environment(**variables), capture_output=True, text=True, timeout=60
+        )
+        assert (ran.returncode, ran.stderr) == (0, "")
+    wait_for(lambda: [each["seen"] for each in issues_at(port)] == [3], "the three turns")
+    assert "speaks gRPC at the port for HTTP" in view.log.read_text()
+
+
+def test_grpc_at_the_pages_port_gets_advice_and_no_traceback(spawn):
+    view = spawn("view", "--port", 0, "--listen-grpc", 0)
+    with pytest.raises(grpc.RpcError):
+        export_over_grpc(f"127.0.0.1:{started(view)}", b"")
+    wait_for(lambda: "point it at the port of --listen" in view.log.read_text(), "the advice")
+    assert "Traceback" not in view.log.read_text()

@@ -3,6 +3,7 @@
 import os
 from unittest import mock
 
+import grpc
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
@@ -10,6 +11,13 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from pydantic_ai import Agent, InstrumentationSettings, ModelResponse, ModelRetry, TextPart, ToolCallPart
 from pydantic_ai.capabilities import Instrumentation
 from pydantic_ai.models.function import FunctionModel
+
+
+def export_over_grpc(address, payload, signal="trace", **options):
+    """Sends one request as it is, and returns the response's bytes."""
+    method = f"/opentelemetry.proto.collector.{signal}.v1.{signal.title()}Service/Export"
+    with grpc.insecure_channel(address.removeprefix("http://"), [("grpc.enable_http_proxy", 0)]) as channel:
+        return channel.unary_unary(method)(payload, timeout=30, **options)
 
 
 def export_a_run(endpoint, **variables):

@@ -1,5 +1,6 @@
 """Structured logs on standard error."""
 
+import functools
 import json
 import logging
 import sys
@@ -40,6 +41,22 @@ def _is_worth_logging(record: logging.LogRecord) -> bool:
     return not (type(error).__module__.startswith("aiokafka") or "/aiokafka/" in record.getMessage())
 
 
+def _without_a_traceback_for_junk(record: logging.LogRecord) -> bool:
+    """aiohttp logs a traceback for each connection that speaks another protocol."""
+    if record.exc_info and type(record.exc_info[1]).__module__ == "aiohttp.http_exceptions":
+        _advise_of_a_wrong_port()
+        return False
+    return True
+
+
+@functools.cache
+def _advise_of_a_wrong_port() -> None:
+    logging.getLogger(__name__).warning(
+        "a client sent something other than HTTP/1.1 to a port for that. If it is an OTLP exporter, "
+        "point it at the port of --listen or --listen-grpc, usually 4318 or 4317"
+    )
+
+
 def configure_logs(settings: LogSettings) -> None:
     """Every line is redacted, with the user's own patterns too where the command takes any."""
     as_json = settings.log_format == "json" or (settings.log_format == "auto" and not sys.stderr.isatty())
@@ -47,6 +64,7 @@ def configure_logs(settings: LogSettings) -> None:
     handler.setFormatter(_Formatter(as_json, Redactor(getattr(settings, "redact", ()))))
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.getLogger("asyncio").addFilter(_is_worth_logging)
+    logging.getLogger("aiohttp.server").addFilter(_without_a_traceback_for_junk)
     logging.getLogger("afterwit").setLevel(settings.log_level.upper())
     # aiokafka logs every retry as an error; what matters reaches the log through our own messages.
     logging.getLogger("aiokafka").setLevel(

@@ -1,11 +1,12 @@
 """`afterwit view`"""
 
 import asyncio
+import logging
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import ExitStack, asynccontextmanager, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
@@ -24,18 +25,20 @@ from afterwit.learning.issues.catalog import issue_counts
 from afterwit.learning.issues.states import set_rules
 from afterwit.learning.learn import BATCH_SIZE, learn
 from afterwit.runtime.live import LiveEvents
-from afterwit.runtime.stream import Output, Pipeline, Stream
+from afterwit.runtime.stream import Output, Pipeline
 from afterwit.settings.base import LogSettings, Positional
 from afterwit.settings.lessons import LearningRules, ServeSettings
 from afterwit.settings.listening import ListenSettings
 from afterwit.settings.pipeline import PipelineSettings
 from afterwit.store.database import START_SECONDS, Store, patiently
-from afterwit.turns.checkpoint import Checkpoint
+from afterwit.store.spool import spool_folder, spooling
 from afterwit.turns.feedback import BAD_FEEDBACK_CAUSES
 
 # Whoever names a folder wants to see all of it.
 _TEMPORARY_RULES = LearningRules(window_days=3650)
 _STOPPING_SECONDS = 30
+
+log = logging.getLogger(__name__)
 
 
 class Options(LogSettings, PipelineSettings, LearningRules, ServeSettings, ListenSettings, FileSettings):
@@ -56,14 +59,14 @@ class Options(LogSettings, PipelineSettings, LearningRules, ServeSettings, Liste
 
 
 async def run(options: Options) -> int:
-    if not (options.files or options.listen or options.db):
+    if not (options.files or options.listen_addresses or options.db):
         raise Stop("name trace files or folders, or take OTLP with --listen")
     configure_logs(options)
     options = await _with_a_free_port(options)
     with _opened(options) as store:
         async with Pipeline(options) as pipeline:
             code = await _read_files(options, pipeline, store) if options.files else 0
-            show = _listen if options.listen else _serve
+            show = _listen if options.listen_addresses else _serve
             await until_signalled(
                 lambda stopping: show(options, pipeline, store, stopping), _STOPPING_SECONDS
             )
@@ -88,7 +91,7 @@ async def _with_a_free_port(options: Options) -> Options:
 def _opened(options: Options) -> Iterator[Store]:
     with ExitStack() as stack:
         path = options.db or Path(stack.enter_context(tempfile.TemporaryDirectory())) / "afterwit.db"
-        creates = bool(options.files or options.listen)
+        creates = bool(options.files or options.listen_addresses)
         store = stack.enter_context(patiently(lambda: Store(path, create=creates), START_SECONDS))
         if not options.db:
             set_rules(store, _TEMPORARY_RULES)
@@ -109,14 +112,17 @@ async def _read_files(options: Options, pipeline: Pipeline, store: Store) -> int
     code = files.finish()
     if too_old:
         print(f"{counted(too_old, 'turn')} left out as older than --window-days.", file=sys.stderr)
-    if not (tally.turns or options.listen or options.db):
+    if not (tally.turns or options.listen_addresses or options.db):
         raise Stop("the files hold no turn, so there is nothing to show")
     return code
 
 
-async def _serve(options: Options, _: Pipeline, store: Store, stopping: asyncio.Event) -> None:
+async def _serve(options: Options, pipeline: Pipeline, store: Store, stopping: asyncio.Event) -> None:
     from afterwit.web.server import serving
 
+    if (folder := spool_folder(store)) and folder.exists():
+        async with _live_events(options, pipeline, store):
+            pass  # It learns the whole traces that a killed process left behind.
     async with serving(store, options) as address:
         _announce(options, store, address)
         await stopping.wait()
@@ -127,22 +133,40 @@ async def _listen(options: Options, pipeline: Pipeline, store: Store, stopping: 
     from afterwit.web.server import serving
 
     problems = ProblemReport(pipeline.redactor)
+    # So that a slow model never makes exporters wait.
+    pipeline.backlog.sheds = options.critique == "adaptive"
+    async with (
+        _live_events(options, pipeline, store) as events,
+        receiving(options, events.deliver) as endpoints,
+        serving(store, options, next(iter(endpoints.values()))) as address,
+    ):
+        for lead, (protocol, url) in zip(("Send traces", "or"), endpoints.items(), strict=False):
+            print(f"{lead} with OTEL_EXPORTER_OTLP_ENDPOINT={url} OTEL_EXPORTER_OTLP_PROTOCOL={protocol}")
+        _announce(options, store, address)
+        async for output in events.outputs(stopping):
+            for letter in output.dead_letters:
+                problems.add(letter.detail)
+            if late := output.counts["late"]:
+                log.warning("left out %s that came after the turn; raise --span-grace", counted(late, "span"))
+            await _learn(store, output)
 
-    async def take(output: Output) -> None:
-        for letter in output.dead_letters:
-            problems.add(letter.detail)
-        await _learn(store, output)
 
-    async with Stream(pipeline, Checkpoint.at(0)) as stream:
-        events = LiveEvents(stream)
-        async with receiving(options, events.deliver) as url, serving(store, options, url) as address:
-            print(f"Send traces with OTEL_EXPORTER_OTLP_ENDPOINT={url}")
-            _announce(options, store, address)
-            async for output in events.outputs(stopping):
-                await take(output)
-        if options.db:
+@asynccontextmanager
+async def _live_events(options: Options, pipeline: Pipeline, store: Store) -> AsyncIterator[LiveEvents]:
+    if not options.db:
+        events = LiveEvents(pipeline, None)
+        async with events.stream:
+            yield events
+        return
+    with spooling(store, options.repeat_window) as spool:
+        events = LiveEvents(pipeline, spool)
+        async with events.stream:
+            yield events
             async for output in events.last_outputs():
-                await take(output)
+                await _learn(store, output)
+    if events.spooled_traces:
+        unfinished, folder = counted(events.spooled_traces, "unfinished trace"), spool_folder(store)
+        log.warning("the next `view --listen` goes on with %s, kept unredacted in %s", unfinished, folder)
 
 
 async def _learn(store: Store, output: Output) -> Counter[str]:

@@ -49,12 +49,12 @@ def rekey(value: bytes, message_limit: int) -> list[Outgoing]:
 async def bridge(settings: BridgeSettings, redactor: Redactor, stopping: asyncio.Event) -> None:
     if settings.source == settings.topic:
         raise Stop("--source and --topic name the same topic, so the bridge would read its own output")
-    reads_source = settings.listen is None or "source" in settings.model_fields_set
-    if settings.drain and settings.listen:
+    reads_source = not settings.listen_addresses or "source" in settings.model_fields_set
+    if settings.drain and settings.listen_addresses:
         raise Stop("--drain ends the bridge, so it cannot go with --listen")
     metrics = Metrics()
     async with Cluster(settings) as cluster, AsyncExitStack() as stack:
-        if settings.listen:
+        if settings.listen_addresses:
             from afterwit.runtime.listening import listening
 
             await stack.enter_async_context(listening(cluster, settings, metrics))

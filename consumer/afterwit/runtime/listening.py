@@ -69,8 +69,12 @@ async def listening(cluster: Broker, settings: BridgeSettings, metrics: Metrics)
     try:
         async with receiving(
             settings, forwarder.deliver, lambda code: metrics.otlp_requests.labels(code).inc()
-        ) as url:
-            log.info("listening for OTLP", extra={"endpoint": url, "topic": settings.topic})
+        ) as endpoints:
+            for protocol, url in endpoints.items():
+                log.info(
+                    "listening for OTLP",
+                    extra={"endpoint": url, "protocol": protocol, "topic": settings.topic},
+                )
             yield
     finally:
         await forwarder.close()

@@ -62,7 +62,9 @@ class Metrics(CritiqueMetrics):
         )
         self.bridged_events = counter("bridged_events", "Events that the bridge published.")
         self.otlp_requests = counter(
-            "otlp_requests", "Requests to `bridge --listen`, by HTTP status.", "status"
+            "otlp_requests",
+            "OTLP requests to the bridge, by HTTP status; gRPC's are mapped to these.",
+            "status",
         )
         self.publish_seconds = histogram(
             "publish_seconds",

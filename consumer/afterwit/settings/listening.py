@@ -1,6 +1,6 @@
-"""Receiving OpenTelemetry over HTTP."""
+"""Receiving OpenTelemetry."""
 
-from typing import Annotated, Self
+from typing import Annotated, Final, Self
 from urllib.parse import urlsplit
 
 from pydantic import Field, SecretStr, model_validator
@@ -8,13 +8,22 @@ from pydantic import Field, SecretStr, model_validator
 from afterwit.settings.base import Bare, Settings
 from afterwit.settings.lessons import is_loopback
 
-_OTLP_PORT = 4318
+# As OTEL_EXPORTER_OTLP_PROTOCOL names them.
+HTTP: Final = "http/protobuf"
+GRPC: Final = "grpc"
+
+_USUAL: Final = "default"
+USUAL_PORTS: Final = {HTTP: "4318", GRPC: "4317"}
 
 
 class ListenSettings(Settings):
-    listen: Annotated[str | None, Bare(str(_OTLP_PORT))] = Field(
+    listen: Annotated[str | None, Bare(_USUAL)] = Field(
         None,
-        description=f"Take OTLP over HTTP at PORT or HOST:PORT; with no value, at 127.0.0.1:{_OTLP_PORT}.",
+        description="Take OTLP over HTTP at PORT or HOST:PORT. "
+        "With no value, at 127.0.0.1:4318, and over gRPC at 127.0.0.1:4317.",
+    )
+    listen_grpc: Annotated[str | None, Bare(_USUAL)] = Field(
+        None, description="Take OTLP over gRPC at PORT or HOST:PORT; with no value, at 127.0.0.1:4317."
     )
     listen_token: SecretStr | None = Field(
         None,
@@ -22,12 +31,14 @@ class ListenSettings(Settings):
     )
 
     @property
-    def listen_address(self) -> tuple[str, int]:
-        text = self.listen or ""
-        address = urlsplit(f"//:{text}" if text.isdecimal() else text if "//" in text else f"//{text}")
-        if address.port is None:
-            raise ValueError
-        return address.hostname or "127.0.0.1", address.port
+    def listen_addresses(self) -> dict[str, tuple[str, int]]:
+        """The host and port of each protocol that is asked for."""
+        given = {HTTP: self.listen, GRPC: self.listen_grpc or (_USUAL if self.listen == _USUAL else None)}
+        return {
+            protocol: _address(USUAL_PORTS[protocol] if text == _USUAL else text)
+            for protocol, text in given.items()
+            if text is not None
+        }
 
     @property
     def exporters_token(self) -> str:
@@ -36,12 +47,19 @@ class ListenSettings(Settings):
 
     @model_validator(mode="after")
     def _is_guarded(self) -> Self:
-        if self.listen is None:
-            return self
         try:
-            host, _ = self.listen_address
+            hosts = [host for host, _ in self.listen_addresses.values()]
         except ValueError:
-            raise ValueError("--listen takes PORT or HOST:PORT; put any files before it") from None
-        if not (is_loopback(host) or self.exporters_token):
+            raise ValueError(
+                "--listen and --listen-grpc take PORT or HOST:PORT; put any files before them"
+            ) from None
+        if not (all(map(is_loopback, hosts)) or self.exporters_token):
             raise ValueError("listening beyond loopback needs a token: set AFTERWIT_LISTEN_TOKEN")
         return self
+
+
+def _address(text: str) -> tuple[str, int]:
+    address = urlsplit(f"//:{text}" if text.isdecimal() else text if "//" in text else f"//{text}")
+    if address.port is None:
+        raise ValueError
+    return address.hostname or "127.0.0.1", address.port

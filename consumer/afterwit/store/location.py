@@ -3,18 +3,20 @@
 import re
 import sqlite3
 from pathlib import Path
+from urllib.parse import quote, unquote
 
-from sqlalchemy import URL, Engine, create_engine, event, make_url
-from sqlalchemy.exc import ArgumentError
+from sqlalchemy import URL, Engine, create_engine, event
 
 from afterwit.errors import Stop
 
 BUSY_SECONDS = 30
 
-_URL = re.compile(r"[\w+]+://")
+# A URL, or libpq's `keyword=value` pairs.
+_NO_PATH = re.compile(r"\s*([\w+:]+://|\w+\s*=)")
+_URL = re.compile(r"postgres(?:ql)?(?:\+\w+)?://(?:(?P<user>[^:/@]*:)(?P<password>[^@?]*)@)?")
 # Parameters hold trace text, which must not reach a log through an error.
 _ENGINE = {"hide_parameters": True, "pool_size": 10, "pool_use_lifo": True}
-# So that a server that vanishes without a word is noticed. The URL may set others.
+# So that a server that vanishes without a word is noticed. `--db` may set others.
 _POSTGRESQL_DEFAULTS = {
     "application_name": "afterwit",
     "client_encoding": "utf8",
@@ -29,40 +31,52 @@ class Location:
     """`str()` gives a name with no password in it. `file` is None for PostgreSQL."""
 
     def __init__(self, given: Path | str) -> None:
-        self._url = _postgresql_url(given) if isinstance(given, str) and _URL.match(given) else None
-        self.file = None if self._url else Path(given)
+        is_server = isinstance(given, str) and _NO_PATH.match(given)
+        self._parameters = _libpq_parameters(str(given).strip()) if is_server else {}
+        self.file = None if is_server else Path(given)
 
     def __str__(self) -> str:
-        if url := self._url:
-            return str(URL.create("postgresql", url.username, None, url.host, url.port, url.database))
-        return str(self.file)
+        if self.file:
+            return str(self.file)
+        user, host, port, name = (self._parameters.get(key, "") for key in ("user", "host", "port", "dbname"))
+        return f"postgresql://{user and f'{user}@'}{host}{port and f':{port}'}/{name}"
 
     def engine(self) -> Engine:
-        if self._url:
-            # A prepared statement would keep the plan that it got while its table was nearly empty.
-            unprepared = {"prepare_threshold": None}
-            return create_engine(self._url, pool_pre_ping=True, connect_args=unprepared, **_ENGINE)
-        assert self.file
-        url = URL.create("sqlite", database=str(self.file.absolute()))
-        engine = create_engine(url, connect_args={"timeout": BUSY_SECONDS}, **_ENGINE)
-        event.listen(engine, "connect", _set_up_sqlite)
-        return engine
+        if self.file:
+            url = URL.create("sqlite", database=str(self.file.absolute()))
+            engine = create_engine(url, connect_args={"timeout": BUSY_SECONDS}, **_ENGINE)
+            event.listen(engine, "connect", _set_up_sqlite)
+            return engine
+        # Of several hosts, only the primary will do.
+        has_several = "," in self._parameters.get("host", "") + self._parameters.get("hostaddr", "")
+        defaults = _POSTGRESQL_DEFAULTS | ({"target_session_attrs": "read-write"} if has_several else {})
+        # A prepared statement would keep the plan that it got while its table was nearly empty.
+        arguments = {**defaults, **self._parameters, "prepare_threshold": None}
+        return create_engine("postgresql+psycopg://", pool_pre_ping=True, connect_args=arguments, **_ENGINE)
 
 
-def _postgresql_url(given: str) -> URL:
-    """No message repeats the URL: where it is malformed, any part may be the password."""
-    if not re.match(r"postgres(ql)?(\+\w+)?://", given):
-        raise Stop("--db takes the path of a SQLite file, or a postgresql:// URL")
+def _libpq_parameters(given: str) -> dict[str, str]:
+    """No message repeats `given`: where it is malformed, any part may be the password."""
+    from psycopg import ProgrammingError
+    from psycopg.conninfo import conninfo_to_dict
+
+    if url := _URL.match(given):
+        # People leave the / and % of a password as they are, which libpq would misread.
+        login = f"{url['user']}{quote(unquote(url['password']), safe='')}@" if url["user"] else ""
+        given = f"postgresql://{login}{given[url.end() :]}"
     malformed = Stop(
-        "--db is not like postgresql://USER:PASSWORD@HOST:PORT/DATABASE; in a password, write @ as %40"
+        "--db takes the path of a SQLite file, postgresql://USER:PASSWORD@HOST:PORT/DATABASE, or libpq's "
+        "'host=… dbname=…'. In a URL's password, write @ as %40; before a file name with = in it, write ./"
     )
     try:
-        url = make_url(given.strip())
-    except (ArgumentError, ValueError):
+        parameters = {name: str(value) for name, value in conninfo_to_dict(given).items()}
+    except ProgrammingError:
         raise malformed from None
-    if "@" in f"{url.host}{url.database}":
+    if "@" in parameters.get("host", "") + parameters.get("dbname", ""):
         raise malformed
-    return url.set(drivername="postgresql+psycopg", query=_POSTGRESQL_DEFAULTS | dict(url.query))
+    if not re.fullmatch(r"[\d,]*", parameters.get("port", "")):
+        raise malformed
+    return parameters
 
 
 def _set_up_sqlite(connection: sqlite3.Connection, _: object) -> None:

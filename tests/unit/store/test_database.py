@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from afterwit.errors import Stop
 from afterwit.learning.issues.catalog import all_issues
@@ -131,7 +132,12 @@ def test_another_programs_postgresql_database_is_refused_and_an_empty_one_is_no_
         ("postgresql://ada:hunter2@127.0.0.1:{port}/db", "refused"),
         ("postgres://127.0.0.1:{port}/db?user=ada&password=hunter2", "refused"),
         ("postgresql://ada:x@hunter2@127.0.0.1:{port}/db", "%40"),
-        ("postgresql://ada:hunter2/db", "is not like"),
+        ("postgresql://ada:hunter2/db", "USER:PASSWORD"),
+        ("host=127.0.0.1 port={port} password=hunter2", "refused"),
+        (" host=127.0.0.1,127.0.0.1 port={port} password='hunter2 x'", "refused"),
+        ("postgresql://ada:hunter2/%@127.0.0.1:{port},127.0.0.1:{port}/db", "refused"),
+        ("Host=127.0.0.1;Port={port};Password=hunter2", "libpq"),
+        ("jdbc:postgresql://127.0.0.1:{port}/db?password=hunter2", "libpq"),
         ("mysql://ada:hunter2@127.0.0.1:{port}/db", "postgresql://"),
     ],
 )
@@ -140,6 +146,15 @@ def test_an_error_names_its_cause_and_never_the_password(url, cause):
         Store(url.format(port=free_port()))
     assert "hunter2" not in str(error.value)
     assert isinstance(error.value, StoreUnavailable) == (cause == "refused")
+
+
+def test_each_of_libpqs_forms_opens_the_same_store_past_a_host_that_is_down(postgres):
+    with Store(url := postgres.database()):
+        given, down = conninfo_to_dict(url), free_port()
+    several = given | {"host": f"127.0.0.1,{given['host']}", "port": f"{down},{given['port']}"}
+    for form in (make_conninfo(**given), make_conninfo(**several), url.replace("@", f"@127.0.0.1:{down},")):
+        with Store(form, create=False) as store:
+            assert store.name.endswith(given["dbname"])
 
 
 def test_a_wrong_password_or_database_is_not_waited_for(postgres):

@@ -13,7 +13,8 @@ from afterwit.ingest.otlp.raw import STATUS_ERROR, RawLog, RawSpan, is_root
 # Grafana Tempo exports spans under `batches`, and with the names of OTLP before 1.0.
 SPAN_KEYS: Final = ("resourceSpans", "resource_spans", "batches")
 LOG_KEYS: Final = ("resourceLogs", "resource_logs")
-_SCOPES: Final = ("scopeSpans", "scope_spans", "instrumentationLibrarySpans", "scopeLogs", "scope_logs")
+SCOPE_KEYS: Final = ("scopeSpans", "scope_spans", "instrumentationLibrarySpans", "scopeLogs", "scope_logs")
+ENTRY_KEYS: Final = ("spans", "logRecords", "log_records")
 _KINDS: Final = {"SPAN_KIND_SERVER": 2, "SPAN_KIND_CONSUMER": 5}
 _HEX: Final = re.compile(r"[0-9a-fA-F]{1,32}")
 
@@ -24,19 +25,19 @@ def read_json_request(document: dict[str, Any]) -> list[RawSpan] | list[RawLog]:
         raise Unreadable("not_otlp", "not OTLP traces or logs: the JSON has no list of resourceSpans")
     try:
         if document.keys() & LOG_KEYS:
-            return [_log(*found) for found in _entries(resources, "logRecords", "log_records")]
-        return [_span(*found) for found in _entries(resources, "spans")]
+            return [_log(*found) for found in _entries(resources)]
+        return [_span(*found) for found in _entries(resources)]
     except RecursionError:
         raise Unreadable("too_deep", "an OTLP attribute is nested too deeply") from None
 
 
-def _entries(resources: Any, *keys: str) -> Iterator[tuple[dict[str, Any], str, dict[str, Any]]]:
+def _entries(resources: Any) -> Iterator[tuple[dict[str, Any], str, dict[str, Any]]]:
     """Each span or log record, with its scope's name and its resource's attributes."""
     for resource in objects(resources):
         about = _attributes(resource.get("resource"))
-        for scope in objects(field(resource, *_SCOPES)):
+        for scope in objects(field(resource, *SCOPE_KEYS)):
             name = str(field(field(scope, "scope", "instrumentationLibrary"), "name") or "")
-            yield from ((entry, name, about) for entry in objects(field(scope, *keys)))
+            yield from ((entry, name, about) for entry in objects(field(scope, *ENTRY_KEYS)))
 
 
 def _span(span: dict[str, Any], scope: str, resource: dict[str, Any]) -> RawSpan:

@@ -172,9 +172,9 @@ class Assembler:
         self._clock.move_to(now)
         self._expire(self.position)
 
-    def end_all(self) -> None:
+    def end_all(self, which: Callable[[Buffer], bool] | None = None) -> None:
         """For input that has no more to come."""
-        for buffer in self.buffers():
+        for buffer in filter(which, self.buffers()):
             self._end(buffer)
 
     def release(self, buffer: Buffer) -> None:

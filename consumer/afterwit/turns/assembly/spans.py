@@ -38,6 +38,15 @@ def read_links(record: bytes) -> SpanLinks:
         raise Unreadable("not_an_event", f"not a span event: {error}") from None
 
 
+def outline_of(record: bytes) -> bytes | None:
+    """A span's ids and time, which is all that assembly needs of it. None for any other event."""
+    envelope, _ = read_envelope(record)
+    if envelope.operation != SPAN:
+        return None
+    place = {"trace_id": envelope.trace_id, "operation": SPAN, "timestamp": envelope.timestamp}
+    return msgspec.json.encode(place | msgspec.structs.asdict(read_links(record)))
+
+
 class SpanBuffer(Buffer):
     """One trace's spans, which may hold several turns or none. Its `marker` is the latest root span."""
 
