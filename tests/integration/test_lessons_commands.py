@@ -1,11 +1,14 @@
 import json
 import signal
+import subprocess
 import urllib.request
 
 import pytest
 
 from afterwit.cli.main import main
-from tests.support.processes import afterwit, free_port, wait_for
+from afterwit.learning.issues.catalog import all_issues
+from afterwit.store.database import Store
+from tests.support.processes import AFTERWIT, afterwit, environment, free_port, wait_for
 from tests.support.reflections import LESSON, critique, recurring, write_reflections
 
 
@@ -147,3 +150,12 @@ def test_a_watched_file_and_the_service_follow_an_approval_and_exit_0_on_sigterm
     for process in watcher, server:
         process.send_signal(signal.SIGTERM)
         assert process.wait(20) == 0
+
+
+def test_a_pipe_is_learned_while_it_stays_open(tmp_path):
+    with Store(tmp_path / "lessons.db") as store:
+        command = [*AFTERWIT, "learn", "--db", store.path]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, env=environment(), text=True) as learner:
+            print(*(each.model_dump_json() for each in recurring()), sep="\n", file=learner.stdin, flush=True)
+            wait_for(lambda: [issue.seen for issue in all_issues(store)] == [3], "the turns", timeout=30)
+    assert learner.returncode == 0

@@ -7,10 +7,11 @@ import pytest
 
 from afterwit.learning.issues.catalog import all_issues
 from afterwit.store.database import Store
-from tests.support.postgres import PASSWORD, LocalPostgres
+from tests.support.in_process import call
+from tests.support.postgres import PASSWORD, LocalPostgres, execute
 from tests.support.processes import free_port, wait_for
 from tests.support.receiver import Receiver
-from tests.support.reflections import release
+from tests.support.reflections import recurring, release
 from tests.support.stack import fetch
 
 
@@ -59,3 +60,39 @@ def test_nothing_is_lost_or_doubled_and_no_password_is_logged(kafka, spawn):
             {receiver.posts[0][0]["webhook-id"]},
         )
         assert not any(PASSWORD in process.log.read_text() for process in processes)
+
+
+@pytest.mark.parametrize("more", [100, 0])
+def test_a_store_that_is_restored_while_learn_idles_gets_its_lost_turns_again(kafka, postgres, spawn, more):
+    topic, url, turns = (
+        kafka.topic("reflections", partitions=1),
+        postgres.database(),
+        recurring(turns=200 + more),
+    )
+    name, backup = url.rpartition("/")[2], postgres.database().rpartition("/")[2]
+
+    def produce(some):
+        kafka.produce(
+            topic, [(each.telemetry_ref.trace_id, each.model_dump_json().encode()) for each in some]
+        )
+
+    def seen():
+        with Store(url) as store:
+            return sum(issue.seen for issue in all_issues(store))
+
+    def replace(database, template):
+        execute(postgres.url, f"DROP DATABASE {database} WITH (FORCE)")
+        execute(postgres.url, f"CREATE DATABASE {database} TEMPLATE {template}")
+
+    learning = "learn", "--brokers", kafka.address, "--output", topic, "--db", url
+    produce(turns[:100])
+    assert call(*learning, "--drain").returncode == 0
+    replace(backup, name)
+    learner = spawn(*learning)
+    produce(turns[100:200])
+    wait_for(lambda: seen() == 200, "the turns after the backup")
+    learner.send_signal(signal.SIGSTOP)
+    replace(name, backup)
+    produce(turns[200:])
+    learner.send_signal(signal.SIGCONT)
+    wait_for(lambda: seen() == 200 + more, "every turn", timeout=30)

@@ -163,3 +163,8 @@ def test_its_waiting_notice_is_sent(old):
     with Receiver() as receiver:
         assert Webhook(old, WebhookSettings(webhook=receiver.url)).flush() == 0
     assert [each["data"]["issue_id"] for each in receiver.messages] == [IDS["send_invoice"]]
+    (issue,) = (each for each in stored("sqlite-issues") if each["tool"] == "send_invoice")
+    heading, _, quoted = issue["title"].partition(": ")
+    (message,) = receiver.messages
+    assert (message["data"]["title"], message["data"]["example"]) == (heading, None)
+    assert quoted not in str(message)

@@ -22,6 +22,8 @@ class Receiver:
                 self.send_response(status)
                 self.send_header("Location", "/elsewhere")
                 self.end_headers()
+                if status != 200:
+                    self.wfile.write(f"no room at {self.path}".encode())
 
             def log_message(self, *_):
                 pass

@@ -17,6 +17,7 @@ from pydantic import Field
 
 from afterwit.cli.command import Command
 from afterwit.cli.logs import configure_logs
+from afterwit.cli.pipes import is_pipe, timely_batches
 from afterwit.cli.problems import ProblemReport
 from afterwit.cli.signals import until_signalled
 from afterwit.contracts.feedback import FeedbackRecord
@@ -44,6 +45,7 @@ log = logging.getLogger(__name__)
 
 # A file can be learned again, so its learner need not wait for the store for ever.
 _OUTAGE_SECONDS = 3600
+_PIPE_SECONDS = 0.5
 _RESULTS = {
     "counted": "counted",
     "clean": "clean",
@@ -100,7 +102,9 @@ def run(options: Options) -> int:
 
             webhook = Webhook(store, options, lambda result: metrics.posts.labels(result).inc())
         # A pipe may stay open for as long as a topic does.
-        with webhook.in_background() if webhook and files in ((), ("-",)) else nullcontext():
+        with (
+            webhook.in_background() if webhook and (not files or any(map(is_pipe, files))) else nullcontext()
+        ):
             turns = _learn_files(store, files) if files else asyncio.run(_follow(store, options, metrics))
         if webhook and (files or options.drain) and (left := patiently(webhook.flush, _OUTAGE_SECONDS)):
             print(
@@ -163,8 +167,14 @@ def _learn_files(store: Store, files: tuple[str, ...]) -> Counter[str]:
                 turns["unreadable"] += 1
                 problems.add(f"skipped {found}")
 
-    for reflections in map(readable, files):
-        while batch := list(islice(reflections, BATCH_SIZE)):
+    def batches(name: str) -> Iterator[list[Reflection | FeedbackRecord]]:
+        records = readable(name)
+        if is_pipe(name):
+            return filter(None, timely_batches(records, lambda _: 1 / BATCH_SIZE, _PIPE_SECONDS))
+        return iter(lambda: list(islice(records, BATCH_SIZE)), [])
+
+    for name in files:
+        for batch in batches(name):
             learned = patiently(partial(learn, store, batch), _OUTAGE_SECONDS)
             turns.update(learned.turns, feedback=learned.feedback.total())
     return turns

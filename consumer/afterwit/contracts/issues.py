@@ -170,17 +170,19 @@ class ExportedCase(BaseModel):
 
 
 class Notice(BaseModel):
-    """Something that people should know of an issue or its lesson."""
+    """Something that people should know of an issue or its lesson. It quotes no trace, model or lesson."""
 
     type: NoticeType
     issue_id: str
     agent: str
     tool: str | None
-    title: str
+    title: str = Field(description="The kind of failure, in afterwit's own words.")
+    kind: str | None = Field(None, description="As a finding has it.")
+    category: str | None = None
     release: str | None
     seen: int
-    detail: str | None = Field(None, description="For a retired lesson: its text, and what was measured.")
-    example: IssueExample | None
+    detail: str | None = Field(None, description="For a retired lesson: what was measured.")
+    example: IssueExample | None = Field(description="Only given --trace-url, and without its texts.")
     url: str | None = Field(None, description="The issue's page.")
 
 

@@ -21,7 +21,7 @@ from afterwit.learning.turns.feedback import join_feedback, replace_judgment
 from afterwit.store import issues as issue_rows
 from afterwit.store.database import Store, Transaction
 from afterwit.store.rows import IssueRow
-from afterwit.store.state import StoreState, set_positions
+from afterwit.store.state import StoreState, advance_positions
 
 # Small enough that a reviewer never waits long for the write lock, nor a harmful lesson for its verdict.
 BATCH_SIZE = 1000
@@ -41,13 +41,15 @@ def learn(
     store: Store,
     records: Iterable[Reflection | FeedbackRecord],
     positions: Mapping[tuple[str, int], int] | None = None,
+    expected: Mapping[tuple[str, int], int] | None = None,
 ) -> Learned:
-    """`positions` maps a topic and partition to the next offset to read."""
+    """`positions` maps a topic and partition to the next offset to read, and `expected` to the stored one."""
     records = list(records)
     with _batch(store) as (counter, trials, retired):
+        if positions:
+            advance_positions(counter.db, positions, expected or {})
         turns = counter.add([each for each in records if isinstance(each, Reflection)], trials.groups_of)
         feedback = join_feedback(counter, [each for each in records if isinstance(each, FeedbackRecord)])
-        set_positions(counter.db, positions or {})
     return Learned(turns, retired, feedback)
 
 
@@ -98,11 +100,11 @@ def _retire(db: Transaction, state: StoreState, now: float, lesson: Lesson) -> L
             signature="",
             tool=lesson.subject or None,
             category="other",
-            title=lesson.text,
+            title="",
             words="",
         )
         issue = issue_rows.by_id(db, [key]).get(key, own)
-        notify(db, now, [("lesson.retired", issue, [])], detail=f"“{lesson.text}” {harm}")
+        notify(db, now, [("lesson.retired", issue, [])], detail=harm)
     return lessons_by_id(db, [key])[0]
 
 

@@ -16,7 +16,7 @@ from afterwit.turns.records import Record
 
 _POLL_SECONDS = 0.5
 _RETRY_SECONDS = 2
-_NEW_PARTITIONS_SECONDS = 15
+_CHECK_SECONDS = 5
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +30,8 @@ class Follower:
         self._topic = topic
         self._metrics = metrics
         self._positions: dict[int, int] = {}
+        self._stored: dict[int, int] = {}
+        """The least that the store must have, or it has lost what was learned."""
         self._ends: dict[int, int] = {}
         self.turns: Counter[str] = Counter()
         self.problem: str | None = "starting"
@@ -53,11 +55,11 @@ class Follower:
                 await asyncio.sleep(_RETRY_SECONDS)
 
     async def _read(self, drain: bool) -> bool:
-        """True once drained; False if the topic has changed and needs a new reader."""
+        """True once drained; False if the topic or the store has changed, and needs a new reader."""
         if await self._cluster.find_partitions(self._topic) is None:
             raise Retry(f"topic {self._topic} does not exist yet; `afterwit run` creates it")
         bounds = await self._cluster.bounds(self._topic)
-        stored = await asyncio.to_thread(self._store.positions, self._topic)
+        stored = self._stored = await asyncio.to_thread(self._store.positions, self._topic)
         self._positions = {
             each: self._start(each, stored.get(each), present) for each, present in bounds.items()
         }
@@ -70,9 +72,9 @@ class Follower:
                 while not (drain and all(self._positions[each] >= bounds[each].stop for each in bounds)):
                     for batch in await reader.poll(_POLL_SECONDS):
                         await self._take(batch)
-                    if time.monotonic() - checked > _NEW_PARTITIONS_SECONDS:
+                    if time.monotonic() - checked > _CHECK_SECONDS:
                         checked = time.monotonic()
-                        if await self._topic_changed():
+                        if await self._topic_changed() or await self._store_went_back():
                             return False
         except Stop as error:
             if isinstance(error, StoreError) or not await self._topic_changed():
@@ -99,6 +101,13 @@ class Follower:
         bounds = await self._cluster.bounds(self._topic)
         return any(position > bounds[each].stop for each, position in self._positions.items())
 
+    async def _store_went_back(self) -> bool:
+        """Each batch checks this too, but no batch may come."""
+        stored = await asyncio.to_thread(self._store.positions, self._topic)
+        if went_back := any(stored.get(each, 0) < position for each, position in self._stored.items()):
+            log.warning("the store has gone back to earlier offsets of %s; learning from there", self._topic)
+        return went_back
+
     async def _take(self, batch: Batch) -> None:
         if batch.lost:
             self._report_lost(batch.partition, batch.lost)
@@ -112,7 +121,7 @@ class Follower:
 
     async def _commit(self, partition: int, records: Sequence[Record], position: int) -> None:
         learned = await asyncio.to_thread(self._learn, partition, records, position)
-        self._positions[partition] = position
+        self._positions[partition] = self._stored[partition] = position
         self.turns += learned.turns + Counter(feedback=learned.feedback.total())
         for result, count in learned.feedback.items():
             self._metrics.feedback.labels(result).inc(count)
@@ -137,7 +146,8 @@ class Follower:
                 first.detail,
                 extra={"cause": cause, "records": sum(each.cause == cause for _, each in problems)},
             )
-        return learn(self._store, reflections, {(self._topic, partition): position})
+        expected = {(self._topic, each): self._stored.get(each, 0) for each in self._positions}
+        return learn(self._store, reflections, {(self._topic, partition): position}, expected)
 
     def _report_lost(self, partition: int, lost: range) -> None:
         self._metrics.lost.inc(len(lost))

@@ -10,9 +10,10 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Self, TypeVar
 
-from sqlalchemy import Connection, Engine
+from sqlalchemy import Connection, Engine, func, inspect, select
 from sqlalchemy.exc import DBAPIError, OperationalError, SQLAlchemyError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
+from sqlalchemy.schema import CreateSchema
 from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_delay, wait_exponential
 
 from afterwit.errors import Retry, Stop
@@ -48,7 +49,7 @@ class StoreUnavailable(StoreError, Retry):
 class Store:
     """Any thread or process may use it. Writers take turns, and readers never wait for them.
 
-    `path` is a SQLite file or a postgresql:// URL; `name` is the same without any password.
+    `path` is a SQLite file, or one of libpq's forms; `name` is the same without any password.
     """
 
     def __init__(
@@ -58,6 +59,7 @@ class Store:
         self.path, self.name, self.now = path, str(location), now
         self._is_file = location.file is not None
         self._write_lock = threading.Lock()
+        self._enter_schema = ""
         absent = NoStore(f"there is no store at {self.name}: check --db, or run `afterwit learn` first")
         with ExitStack() as opened, self._named_errors():
             if location.file and not location.file.exists():
@@ -66,6 +68,10 @@ class Store:
                 location.file.parent.mkdir(parents=True, exist_ok=True)
             self._engine: Engine = location.engine()
             opened.callback(self.close)
+            with self._transaction(writing=False) as db:
+                apart = migrations.schema_apart(db)
+            if apart:
+                self._keep_apart(apart, create)
             with self._transaction(writing=False) as db:
                 version = migrations.version_of(db, self.name)
             if not (version or create or self._is_file):
@@ -98,6 +104,10 @@ class Store:
     @contextmanager
     def glancing(self) -> Iterator[Connection]:
         """For one query that is asked very often: a transaction around it would take most of the time."""
+        if self._enter_schema:
+            with self._transaction(writing=False) as db:
+                yield db
+            return
         with self._named_errors(), self._engine.connect() as db:
             yield db if self._is_file else db.execution_options(isolation_level="AUTOCOMMIT")
 
@@ -117,6 +127,20 @@ class Store:
         with self.writing() as db:
             state.forget_positions(db, topic)
 
+    def _keep_apart(self, schema: str, create: bool) -> None:
+        if create:
+            with self._transaction(writing=True) as db:
+                if not inspect(db).has_schema(schema):
+                    if not db.scalar(select(func.has_database_privilege(func.current_database(), "CREATE"))):
+                        raise Stop(
+                            f"{self.name} holds another program's tables, so the store needs a schema of its "
+                            f"own: have the owner run CREATE SCHEMA {schema} AUTHORIZATION with this user"
+                        )
+                    db.execute(CreateSchema(schema))
+        # For each transaction, since a pooler would pass a session's setting on to the other program.
+        quoted = self._engine.dialect.identifier_preparer.quote_identifier(schema)
+        self._enter_schema = f"SET LOCAL search_path = {quoted};"
+
     def _use_write_ahead_log(self) -> None:
         with self._named_errors(), self._engine.connect() as db:
             db.exec_driver_sql("PRAGMA journal_mode = WAL").all()
@@ -127,9 +151,8 @@ class Store:
             if self._is_file:
                 db.exec_driver_sql("BEGIN IMMEDIATE" if writing else "BEGIN")
             else:
-                db.exec_driver_sql(
-                    _TAKE_TURN if writing else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
-                )
+                begin = _TAKE_TURN if writing else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
+                db.exec_driver_sql(self._enter_schema + begin)
             yield db
 
     @contextmanager

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from sqlalchemy import Connection, func, select, text
 
+from afterwit.errors import Retry
 from afterwit.settings.lessons import LearningRules
 from afterwit.store import sql
 from afterwit.store.rows import Offset, StateValue
@@ -37,8 +38,19 @@ def positions(db: Connection, topic: str) -> dict[int, int]:
     }
 
 
-def set_positions(db: Connection, reached: Mapping[tuple[str, int], int]) -> None:
-    sql.put(db, offsets, [Offset(topic, number, at) for (topic, number), at in reached.items()])
+def advance_positions(
+    db: Connection, reached: Mapping[tuple[str, int], int], expected: Mapping[tuple[str, int], int]
+) -> None:
+    """Raises `Retry` if the store is behind what its learner `expected`, as after a restore from a backup."""
+    stored = {(row.topic, row.partition): row.position for row in db.execute(select(offsets))}
+    for (topic, number), at in expected.items():
+        if (found := stored.get((topic, number), 0)) < at:
+            raise Retry(f"the store has gone back from offset {at} to {found} of {topic} partition {number}")
+    # Another learner may be further on.
+    passed = {
+        place for place, at in stored.items() if at > max(expected.get(place, at), reached.get(place, 0))
+    }
+    sql.put(db, offsets, [Offset(*place, at) for place, at in reached.items() if place not in passed])
 
 
 def forget_positions(db: Connection, topic: str) -> None:

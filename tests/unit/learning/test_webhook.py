@@ -6,6 +6,7 @@ import standardwebhooks
 
 from afterwit.learning.issues.decisions import ignore, resolve
 from afterwit.learning.learn import learn
+from afterwit.learning.lessons.catalog import lesson_detail
 from afterwit.learning.notices import webhook
 from afterwit.learning.notices.webhook import Webhook
 from afterwit.settings.issues import WebhookSettings
@@ -57,9 +58,9 @@ def test_it_is_told_once_when_an_issue_recurs_escalates_and_regresses(store, hoo
     hook.flush()
     assert receiver.types[2:] == ["issue.regressed"]
     assert receiver.messages[-1]["text"].splitlines() == [
-        "*Regressed:* `lookup gets bad arguments: invalid order id`",
+        "*Regressed:* `lookup gets bad arguments`",
         "Agent `support`, tool `lookup`, release `2`, turns so far: 41.",
-        f"Example: `invalid order id` (<https://traces.example/?a=b&amp;id=turn-2-{3 * DAY}-4|its trace>)",
+        f"<https://traces.example/?a=b&amp;id=turn-2-{3 * DAY}-4|An example's trace>",
         f"<https://afterwit.example/issues/{LESSON}|Issue {LESSON}>",
     ]
 
@@ -72,6 +73,7 @@ def test_a_harmful_lesson_is_told_and_an_ignored_issue_is_not(store, hook, recei
     hook.flush()
     assert receiver.types == ["lesson.retired"]
     assert "Its own failure: shown" in receiver.messages[0]["text"]
+    assert lesson_detail(store, LESSON).text not in str(receiver.messages)
 
 
 def test_a_post_passes_the_standards_own_verifier_and_mentions_nobody(store, hook, receiver):
@@ -86,7 +88,7 @@ def test_a_post_passes_the_standards_own_verifier_and_mentions_nobody(store, hoo
     hook.flush()
     [(headers, body)] = receiver.posts
     text = standardwebhooks.Webhook(SECRET).verify(body, headers)["text"]
-    assert (text.count("<"), text.count("\n"), text.count("`"), "@here" in text) == (2, 3, 10, False)
+    assert (text.count("<"), text.count("\n"), text.count("`"), "@here" in text) == (2, 3, 8, False)
 
 
 def test_a_failed_post_waits_and_is_made_again_with_its_id_by_the_next_process(store, hook, receiver, caplog):
@@ -105,8 +107,31 @@ def test_retries_are_bounded(store, hook, receiver, monkeypatch, caplog):
     monkeypatch.setattr(webhook, "MOST_ATTEMPTS", 2)
     receiver.statuses = [500] * 2
     learn(store, recurring() + recurring("next"))
-    assert [hook.send_next(at_once=True) for _ in range(4)] == [False, False, True, None]
+    assert [hook.send_next(at_once=True) for _ in range(4)] == [False, True, True, None]
     assert "it is dropped" in caplog.text
+
+
+@pytest.mark.parametrize("status", [400, 410])
+def test_a_notice_that_is_refused_holds_up_no_other_and_the_reason_is_logged(
+    store, hook, receiver, caplog, status
+):
+    receiver.statuses = [status]
+    learn(store, recurring() + recurring("next"))
+    assert (hook.flush(), len(receiver.posts), len(receiver.messages)) == (0, 2, 1)
+    assert f"status {status} no room at" in caplog.text
+    assert "secret-path" not in caplog.text
+
+
+@pytest.mark.parametrize("tools", [1, 30], ids=["one by one", "digest"])
+def test_a_post_holds_no_words_of_a_trace(store, receiver, tools):
+    hook, words = Webhook(store, WebhookSettings(webhook=receiver.url)), "zebra quartz is unwell"
+    failures = [failure(f"tool{n}", error=words) for n in range(tools)]
+    failures.append(failure(words, error="no such tool", category="unknown_tool"))
+    learn(store, [reflection(f"zebra-{n}-{at}", each) for at, each in enumerate(failures) for n in range(3)])
+    assert hook.flush() == 0
+    posted = b"".join(body for _, body in receiver.posts).decode()
+    assert ("tool0 gets bad arguments" in posted, "A tool is not a tool" in posted) == (True, True)
+    assert "zebra" not in posted
 
 
 def test_a_crash_during_a_post_loses_nothing(store, hook, receiver, monkeypatch):

@@ -117,13 +117,31 @@ def test_a_newer_schema_is_refused_also_by_a_process_that_is_already_running(tmp
                     attempt()
 
 
-def test_another_programs_postgresql_database_is_refused_and_an_empty_one_is_no_store(postgres):
+def test_a_store_lives_beside_another_programs_tables_and_leaves_them_alone(postgres):
     url = postgres.database()
-    with pytest.raises(NoStore):
-        Store(url, create=False)
-    execute(url, "CREATE TABLE orders (id int)")
-    with pytest.raises(Stop, match="another program"):
-        Store(url)
+    for theirs in "SELECT", "CREATE TABLE issues (id int); CREATE TABLE alembic_version (id int)":
+        execute(url, theirs)
+        with pytest.raises(NoStore):
+            Store(url, create=False)
+    with ThreadPoolExecutor(4) as pool:
+        stores = list(pool.map(Store, [url] * 4))
+    for store in stores:
+        with store:
+            learn(store, recurring())
+    execute(url, "INSERT INTO issues VALUES (1); DROP TABLE issues, alembic_version")
+    with Store(url, create=False) as store, store.glancing() as db:
+        assert [issue.seen for issue in all_issues(store)] == [3]
+        assert db.exec_driver_sql("SELECT count(*) FROM issues").scalar() == 1
+
+
+def test_a_user_who_may_not_create_a_schema_is_told_what_to_ask_for(postgres):
+    url, user = postgres.database(), f"guest_{free_port()}"
+    execute(url, f"CREATE TABLE orders (id int); CREATE ROLE {user} LOGIN PASSWORD '{PASSWORD}'")
+    with pytest.raises(Stop, match="CREATE SCHEMA afterwit_store"):
+        Store(make_conninfo(url, user=user))
+    execute(url, f"CREATE SCHEMA afterwit_store AUTHORIZATION {user}")
+    with Store(make_conninfo(url, user=user)) as store:
+        assert learn(store, recurring()).turns == {"counted": 3}
 
 
 @pytest.mark.parametrize(

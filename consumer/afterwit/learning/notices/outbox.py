@@ -9,6 +9,7 @@ from msgspec.structs import asdict
 
 from afterwit.contracts.issues import Digest, Notice, NoticeType
 from afterwit.learning.issues.filing import Merges
+from afterwit.learning.notices.messages import without_quotes
 from afterwit.learning.turns.examples import best_examples, example_of
 from afterwit.learning.window import DAY
 from afterwit.store import issues as issue_rows
@@ -41,7 +42,8 @@ def notify(
         latest = max(by_time, key=lambda row: row.version in releases, default=None)
         release = releases[0] if releases else latest.version if latest else None
         example = example_of(latest) if latest else None
-        notices.append(Notice(**asdict(issue), type=kind, release=release, example=example, detail=detail))
+        notice = Notice(**asdict(issue), type=kind, release=release, example=example, detail=detail)
+        notices.append(without_quotes(notice, issue))
     if expired := outbox.remove_older_than(db, now - _DAYS_KEPT * DAY):
         log.warning("dropped %d notices that no webhook received in %d days", expired, _DAYS_KEPT)
     outbox.add(db, [outbox_row(notice, now) for notice in notices])

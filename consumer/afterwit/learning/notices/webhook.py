@@ -4,11 +4,13 @@ import asyncio
 import base64
 import hmac
 import logging
+import re
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
 
 import aiohttp
 
@@ -20,18 +22,27 @@ from afterwit.store import outbox
 from afterwit.store.database import Store
 from afterwit.store.rows import NoticeRow
 from afterwit.store.state import StoreState
+from afterwit.text.plain import plain_line
 
 POST_SECONDS = 10
 # With waits that double up to the longest, that is about a day.
 MOST_ATTEMPTS = 100
 _LONGEST_WAIT = 900
 _QUICK_RETRIES = 3
+# These say that the notice itself is unwanted. Others, such as 401 or 404, hold for all until put right.
+_REFUSALS = (400, 406, 409, 410, 413, 415, 422)
 # More posts than this in five minutes are a storm, which gets a digest a minute.
 CALM_POSTS = 10
 _CALM_SECONDS = 300
 _DIGEST_SECONDS = 60
 
 log = logging.getLogger(__name__)
+
+
+class _Answer(NamedTuple):
+    problem: str | None = None
+    is_refusal: bool = False
+    asked_wait: int = 0
 
 
 class Webhook:
@@ -88,12 +99,15 @@ class Webhook:
             time.sleep(0.125 * 2**failures)
 
     def send_next(self, at_once: bool = False) -> bool | None:
-        """Whether the oldest notice was delivered; None if none is due. `at_once` does not wait to retry."""
+        """Whether the oldest notice is done with; None if none is due. `at_once` does not wait to retry."""
         if not (row := self._claim(at_once)):
             return None
-        problem, asked_wait = asyncio.run(self._post(row))
+        with self._store.reading() as db:
+            body = message_of(db, row, self._settings).model_dump_json().encode()
+        problem, is_refusal, asked_wait = asyncio.run(self._post(row.notice_id, body))
         attempts, now = row.attempts + 1, self._store.now()
-        result = "delivered" if not problem else "failed" if attempts < MOST_ATTEMPTS else "dropped"
+        is_last = is_refusal or attempts >= MOST_ATTEMPTS
+        result = "delivered" if not problem else "dropped" if is_last else "failed"
         with self._store.writing() as db:
             if result == "failed":
                 wait = min(max(2 ** (attempts - 1), asked_wait), _LONGEST_WAIT)
@@ -105,11 +119,13 @@ class Webhook:
             log.warning("the webhook did not take a notice (%s); it is kept", problem)
         elif result == "dropped":
             log.error(
-                "the webhook did not take a notice in %d attempts (%s); it is dropped", attempts, problem
+                "the webhook did not take a notice (%s); it is dropped",
+                problem,
+                extra={"webhook_id": row.notice_id, "type": row.type, "attempts": attempts},
             )
         else:
             self._delivered.append(now)
-        return not problem
+        return result != "failed"
 
     def _claim(self, at_once: bool) -> NoticeRow | None:
         """Leases the oldest notice, so that no other process posts it meanwhile."""
@@ -138,18 +154,18 @@ class Webhook:
             outbox.change(db, row.notice_id, attempts=row.attempts + 1, leased_until=now + POST_SECONDS + 2)
             return row
 
-    async def _post(self, row: NoticeRow) -> tuple[str | None, int]:
-        """What went wrong, if anything, and the seconds that the receiver asks for. The URL is a secret."""
+    async def _post(self, notice_id: str, body: bytes) -> _Answer:
+        """The URL is a secret, which no problem may repeat."""
         assert self._settings.webhook
         url = self._settings.webhook.get_secret_value()
-        body, sent_at = message_of(row, self._settings).model_dump_json().encode(), str(int(time.time()))
+        sent_at = str(int(time.time()))
         headers = {
             "Content-Type": "application/json",
-            "webhook-id": row.notice_id,
+            "webhook-id": notice_id,
             "webhook-timestamp": sent_at,
         }
         if key := self._settings.signing_key:
-            signature = hmac.digest(key, f"{row.notice_id}.{sent_at}.".encode() + body, "sha256")
+            signature = hmac.digest(key, f"{notice_id}.{sent_at}.".encode() + body, "sha256")
             headers["webhook-signature"] = f"v1,{base64.b64encode(signature).decode()}"
         try:
             async with (
@@ -157,8 +173,22 @@ class Webhook:
                 aiohttp.ClientSession(trust_env=url.startswith("https")) as session,
                 session.post(url, data=body, headers=headers, allow_redirects=False) as response,
             ):
+                if 200 <= response.status < 300:
+                    return _Answer()
                 wait = response.headers.get("Retry-After", "")[:6]
-                problem = None if 200 <= response.status < 300 else f"status {response.status}"
-                return problem, int(wait) if wait.isdecimal() else 0
+                problem = f"status {response.status} {await _reason(response, url)}".strip()
+                return _Answer(problem, response.status in _REFUSALS, int(wait) if wait.isdecimal() else 0)
         except (aiohttp.ClientError, OSError, ValueError) as error:
-            return "no answer in time" if isinstance(error, TimeoutError) else type(error).__name__, 0
+            return _Answer("no answer in time" if isinstance(error, TimeoutError) else type(error).__name__)
+
+
+async def _reason(response: aiohttp.ClientResponse, url: str) -> str:
+    """The start of the receiver's answer, without any long word of the URL."""
+    start = b""
+    with suppress(aiohttp.ClientError, TimeoutError):
+        async with asyncio.timeout(1):
+            start = await response.content.read(4000)
+    text = start.decode(errors="replace")
+    for word in re.findall(r"[\w-]{6,}", url):
+        text = text.replace(word, "…")
+    return plain_line(text)[:200]

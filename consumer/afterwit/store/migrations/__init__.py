@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from sqlalchemy import Column, Connection, MetaData, String, Table, inspect, select
+from sqlalchemy import Column, Connection, MetaData, String, Table, func, inspect, select
 
 from afterwit.errors import Stop
 from afterwit.store.tables import metadata
@@ -16,13 +16,25 @@ VERSION_TABLE = Table("afterwit_version", MetaData(), Column("version_num", Stri
 _VERSION = select(VERSION_TABLE)
 
 
+def schema_apart(db: Connection) -> str | None:
+    """The schema that keeps a store on PostgreSQL apart from another program's tables, if it needs one."""
+    stored = inspect(db)
+    if _is_sqlite(db) or stored.has_table(VERSION_TABLE.name):
+        return None
+    usual = stored.default_schema_name
+    # Not just `afterwit`: for a user of that name it would come first, and hide the other program's tables.
+    apart = "afterwit_store" if usual in (None, "public") else f"afterwit_store_{usual}"
+    return apart if stored.get_table_names(usual) or stored.has_table(VERSION_TABLE.name, apart) else None
+
+
 def version_of(db: Connection, name: str) -> int:
     """0 for an empty database. Refuses one that is not a store, or that a later release wrote."""
-    tables = inspect(db).get_table_names()
+    stored = inspect(db)
     application = db.exec_driver_sql("PRAGMA application_id").scalar() if _is_sqlite(db) else 0
-    if application == APPLICATION_ID or VERSION_TABLE.name in tables:
+    if application == APPLICATION_ID or stored.has_table(VERSION_TABLE.name):
         return refuse_newer(db, name)
-    if application or tables:
+    schema = None if _is_sqlite(db) else db.scalar(select(func.current_schema()))
+    if application or stored.get_table_names(schema):
         raise Stop(f"{name} is another program's database, not a store of lessons")
     return 0
 
