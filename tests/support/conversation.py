@@ -26,6 +26,11 @@ CHAT = [
 ]
 
 
+def save(path, documents):
+    path.write_text("\n".join(map(json.dumps, documents)))
+    return path
+
+
 def reflect(*paths):
     """The records that `reflect --json` prints, and the finished command."""
     done = call("reflect", "--json", "--excerpts", "all", *paths)

@@ -17,6 +17,7 @@ from afterwit.critique.judgment import Judgment
 from afterwit.errors import Stop
 from afterwit.ingest.files import FileRecord, read_file
 from afterwit.ingest.folders import TraceFile, trace_files
+from afterwit.ingest.transcripts.codex import TurnsRead
 from afterwit.mining import MinedTurn
 from afterwit.runtime.stream import Output, Pipeline, Stream
 from afterwit.settings.base import Positional, Settings
@@ -52,6 +53,7 @@ class TraceFiles:
         self.place = ""
         self._files = trace_files(names)
         self._max_record_bytes = max_record_bytes
+        self._turns_read: TurnsRead = {}
         self._ignored = 0
         self._found = False
         self._warnings = ProblemReport(redactor)
@@ -108,7 +110,7 @@ class TraceFiles:
 
     def _records(self, file: TraceFile) -> Iterator[FileRecord]:
         name, item = file.name, None
-        for item in read_file(name):
+        for item in read_file(name, self._turns_read):
             if isinstance(item, FileRecord):
                 if len(item.value) + len(item.trace_id) <= self._max_record_bytes:
                     self._found = True

@@ -34,6 +34,9 @@ SPAN: Final = "otel_span"
 # Stands where events were cut from an oversized turn; `events`, `calls` and `failures` count them.
 EVENTS_CUT: Final = "events_cut"
 
+# Holds as `text` what a converter did not understand, and names it in `unread`.
+UNREAD_CONTENT: Final = "unread_content"
+
 # The `status` of a completed call whose result the instrumentation left out.
 RESULT_HIDDEN: Final = "hidden"
 
@@ -155,6 +158,9 @@ class TraceEvent(BaseModel):
     cost_usd: Any = None
     passed: Any = Field(None, description="On `feedback_received`: whether the turn succeeded.")
     score: Any = Field(None, description="In place of `passed`: from 0 to 1, where under 0.5 is failed.")
+    raw_score: Any = Field(
+        None, description="Another tool's score. It counts once `--score` gives its scale."
+    )
     comment: Any = None
     text_versions: Any = Field(None, description="On `lessons_recalled`: the list that the recall gave.")
     not_in_id: Any = Field(None, description="A list of this event's fields that its turn's id leaves out.")

@@ -65,6 +65,8 @@ class SpanEvent(BaseModel):
     not_understood: bool = Field(
         False, description="It looks like an agent's, or holds calls, in no known form."
     )
+    unread: str | None = Field(None, description="In a few words, what of its content could not be read.")
+    unread_text: str | None = None
     source: str = Field("", description="The instrumentation that made the span.")
     service: str | None = None
     agent: str | None = None

@@ -5,23 +5,28 @@ import re
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from functools import cache
+from itertools import chain
 from typing import Any, NamedTuple
 
 from afterwit.contracts.events import epoch_seconds
 from afterwit.errors import Unreadable
-from afterwit.ingest import shapes
+from afterwit.ingest import shapes, tables
+from afterwit.ingest.clipping import LONGEST_TEXT, without_media
 from afterwit.ingest.exports import exported_spans, is_export
 from afterwit.ingest.frames import split_requests
+from afterwit.ingest.messages.parts import field, unknown_line
 from afterwit.ingest.numbering import Document
 from afterwit.ingest.otlp.records import is_log_request, read_whole_json, records_of, span_records
 from afterwit.ingest.scanner import Fault, Piece, looks_like_event, scan
-from afterwit.ingest.streams import MAX_DOCUMENT_BYTES, TOO_LARGE, as_utf8, open_stream
-from afterwit.ingest.transcripts import is_transcript, transcript_events
+from afterwit.ingest.streams import Form, as_utf8, open_stream
+from afterwit.ingest.transcripts import is_transcript, openhands, runs_in, transcript_events
 from afterwit.ingest.transcripts.claude_code import ClaudeCodeLog
-from afterwit.ingest.transcripts.codex import CodexLog
+from afterwit.ingest.transcripts.codex import CodexExecLog, CodexLog, TurnsRead
+from afterwit.ingest.transcripts.gemini_cli import GeminiLog, GeminiStreamLog
+from afterwit.ingest.transcripts.opencode import OpenCodeLog
 from afterwit.ingest.transcripts.sessions import OpenRun, OpenRuns, SessionLog
 from afterwit.text.redaction import Redactor
-from afterwit.text.values import NotJson, read_json
+from afterwit.text.values import NotJson, as_text, read_json
 from afterwit.turns.events import Envelope, encode_event, read_envelope
 
 _EXPECTED = "afterwit reads events, transcripts, agents' logs, OTLP and trace exports (docs/formats.md)"
@@ -30,7 +35,8 @@ _OPENS_AS_LOGS = re.compile(rb'\{\s*"resource_?[lL]ogs"')
 _BARE_MESSAGES = "messages"
 _MOST_KINDS = 5
 _OPENS_AS_OBJECT = re.compile(rb"\{\s*(?:[\"']|$)")
-_TABLE_HEADER = re.compile(rb'(?i)(?:^|[,;\t|])[ "]*trace_?id[ "]*(?:[,;\t|]|$)')
+_LARGE_EVENT = 200_000
+_HUGE_EVENT = 4 << 20
 
 
 class FileRecord(NamedTuple):
@@ -60,22 +66,29 @@ class FileProblem(NamedTuple):
 Found = FileRecord | FileProblem
 
 
-def read_file(name: str) -> Iterator[Found]:
-    """Yields a file's events as they come; `-` is standard input. Raises `Stop` if it cannot be opened."""
-    reader, only_ignorable = _Reader(name), None
+def read_file(name: str, turns_read: TurnsRead | None = None) -> Iterator[Found]:
+    """Yields a file's events as they come; `-` is standard input. Raises `Stop` if it cannot be opened.
+
+    Files that share `turns_read` count a turn once, though one of them replays another.
+    """
+    reader, only_ignorable = _Reader(name, {} if turns_read is None else turns_read), None
     for found in reader.read():
         if only_ignorable is not False:
             only_ignorable = isinstance(found, FileProblem) and found.ignorable
         yield found
     if only_ignorable:
-        what = f"it holds {reader.seems_to_be}" if reader.seems_to_be else "it is text, not JSON"
+        what = (
+            f"it holds {reader.seems_to_be}"
+            if reader.seems_to_be
+            else "it is not JSON, or CSV with trace ids"
+        )
         yield FileProblem(name, 1, "no_trace", f"no line of the file is an event: {what}; {_EXPECTED}")
 
 
 def holds_logs(name: str) -> bool:
     """Whether the file opens with an OTLP request of logs."""
     with suppress(Unreadable), open_stream(name) as (form, stream):
-        if form == "text":
+        if form in ("text", "parquet"):
             return bool(_OPENS_AS_LOGS.search(next(stream, b"")[:200]))
         for found in split_requests(stream, form == "length_prefixed"):
             return not isinstance(found, Fault) and is_log_request(found[1])
@@ -99,28 +112,31 @@ def _pieces(name: str) -> Iterator[Piece | tuple[int, bytes] | FileProblem]:
     """The objects and array ends of a text file, or the numbered requests of a protobuf file."""
     with ExitStack() as stack:
         try:
-            form, stream = stack.enter_context(open_stream(name))
+            split = _split(name, *stack.enter_context(open_stream(name)))
         except Unreadable as error:
             yield FileProblem(name, 1, error.cause, error.detail)
             return
-        any_object = False
-        for found in scan(stream) if form == "text" else split_requests(stream, form == "length_prefixed"):
+        for found in split:
             if isinstance(found, Fault):
                 yield FileProblem(name, *found)
             elif not isinstance(found, Piece) or found.kind != "text":
-                any_object = True
                 yield found._replace(data=as_utf8(found.data)) if isinstance(found, Piece) else found
-            elif not any_object and _TABLE_HEADER.search(found.data[:2_000]):
-                yield FileProblem(
-                    name, found.line, "unsupported", f"the file is CSV or another table; {_EXPECTED}"
-                )
-                return
             elif looks_like_event(found.data) or shapes.is_tail_of_object(found.data):
                 yield FileProblem(
                     name, found.line, "not_json", "not JSON: the start of the object is missing"
                 )
             else:
                 yield FileProblem(name, found.line, "not_json", "a line that is not JSON", ignorable=True)
+
+
+def _split(name: str, form: Form, stream: Iterator[bytes]) -> Iterator[Piece | Fault | tuple[int, bytes]]:
+    if form == "parquet":
+        return tables.parquet_rows(name)
+    if form != "text":
+        return split_requests(stream, form == "length_prefixed")
+    start = next(stream, b"")
+    above = tables.header_line(start)
+    return scan(chain([start], stream)) if above is None else tables.csv_rows(chain([start], stream), above)
 
 
 def _parse(name: str, piece: Piece) -> dict[str, Any] | FileProblem:
@@ -140,18 +156,21 @@ def _redactor() -> Redactor:
 class _Reader:
     """Tells what each piece of one file is, and turns it into events."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, turns_read: TurnsRead) -> None:
         self._name = name
         self._runs = OpenRuns()
-        self._logs: tuple[SessionLog, ...] = (ClaudeCodeLog(), CodexLog())
-        self._not_understood: set[str] = set()
+        self._logs: tuple[SessionLog, ...] = (
+            *(GeminiLog(), GeminiStreamLog(), OpenCodeLog()),
+            *(ClaudeCodeLog(), CodexLog(turns_read), CodexExecLog()),
+        )
+        self._reported: set[str] = set()
         self.seems_to_be: str | None = None
         """What the first object that is no trace looks like."""
 
     def read(self) -> Iterator[Found]:
         for found in _pieces(self._name):
             if isinstance(found, FileProblem):
-                yield found
+                yield self._lost(found)
             elif not isinstance(found, Piece):
                 yield from self._spans(*found)
             elif found.kind == "array_end":
@@ -177,7 +196,7 @@ class _Reader:
                 return
         document = _parse(self._name, piece)
         if isinstance(document, FileProblem):
-            yield document
+            yield self._lost(document)
             return
         try:
             yield from self._parsed(piece, document)
@@ -193,12 +212,14 @@ class _Reader:
         elif is_export(document):
             spans = exported_spans(read_whole_json(piece.data))
             yield from (FileRecord(trace_id, record, line) for trace_id, record in records_of(spans))
-        elif is_transcript([document]) and not shapes.is_log_entry(document):
+        elif openhands.is_event(document) or (
+            is_transcript([document]) and not shapes.is_log_entry(document)
+        ):
             run = self._runs.get(_BARE_MESSAGES) or self._runs.begin(_BARE_MESSAGES, {})
-            run.messages.append(document)
-            yield from self._count_toward(run, piece)
-        elif is_transcript(document) and not shapes.is_log_entry(document):
-            yield from self._transcript(line, document)
+            yield from self._count_toward(run.keep(document), piece)
+        elif not shapes.is_log_entry(document) and (runs := runs_in(document)):
+            for saved in runs:
+                yield from self._transcript(line, saved)
         elif inner := shapes.wrapped_events(document):
             for event in inner:
                 yield from self._document(line, event)
@@ -206,9 +227,14 @@ class _Reader:
             if seems_to_be := shapes.other_format(document):
                 raise Unreadable("unsupported", f"this seems to be {seems_to_be}")
             yield from self._document(line, document)
-        else:
+        elif not (shapes.may_be_message(document) and self._keep_in_open_run(document, len(piece.data))):
             self.seems_to_be = self.seems_to_be or shapes.other_format(document) or shapes.described(document)
             yield FileProblem(self._name, line, "not_an_event", "an object that is no event", ignorable=True)
+
+    def _lost(self, problem: FileProblem) -> FileProblem:
+        if not problem.ignorable:
+            self._keep_in_open_run(problem.detail, len(problem.detail))
+        return problem
 
     def _document(self, line: int, document: object) -> Iterator[Found]:
         try:
@@ -233,34 +259,47 @@ class _Reader:
         except Unreadable as error:
             yield FileProblem(self._name, line, error.cause, error.detail)
 
-    def _transcript(self, line: int, document: object) -> Iterator[Found]:
-        kinds: set[str] = set()
+    def _transcript(self, line: int, run: Document) -> Iterator[Found]:
         try:
-            events = transcript_events(document, not_understood=kinds)
+            events = transcript_events(run)
         except Unreadable as error:
             yield FileProblem(self._name, line, error.cause, error.detail)
             return
-        if new := sorted(kinds - self._not_understood)[:_MOST_KINDS]:
-            self._not_understood.update(new if len(self._not_understood) < _MOST_KINDS else ())
+        unread = {as_text(event["unread"]) for event in events if "unread" in event} - self._reported
+        if unread and len(self._reported) < _MOST_KINDS:
+            self._reported.update(new := sorted(unread)[:_MOST_KINDS])
             detail = (
-                f"not all was understood, so failures or the reply may be missing: {'; '.join(new)}. "
-                "Save the messages in a form that docs/formats.md lists"
+                f"could not read {'; '.join(new)}. Failures may be missing, "
+                "so the turn counts as unexamined; docs/formats.md lists what is read"
             )
             yield FileProblem(self._name, line, "not_understood", detail)
         for event in events:
-            yield from self._document(line, event)
+            for found in self._document(line, event):
+                is_large = isinstance(found, FileRecord) and len(found.value) > _LARGE_EVENT
+                yield from self._smaller(line, event) if is_large else (found,)
+
+    def _smaller(self, line: int, event: Document) -> Iterator[Found]:
+        """Images do not count, and a text that no record could hold is cut."""
+        event = without_media(event)
+        if len(as_text(event)) > _HUGE_EVENT:
+            event = without_media(event, LONGEST_TEXT)
+        return self._document(line, event)
+
+    def _keep_in_open_run(self, entry: Document | str, size: int) -> bool:
+        """What no reader understood is part of the conversation that it interrupts, if there is one."""
+        if run := self._runs.newest():
+            run.keep(unknown_line(entry, field(entry, "type"))).grow(size)
+        return run is not None
 
     def _count_toward(self, run: OpenRun | None, piece: Piece) -> Iterator[Found]:
-        """Holds a run that is saved a line at a time to the size of one document."""
         if run:
-            was_whole = run.size <= MAX_DOCUMENT_BYTES
-            run.size += len(piece.data)
-            if run.size > MAX_DOCUMENT_BYTES:
-                run.messages.clear()
-                if was_whole:
-                    yield FileProblem(self._name, run.line, "too_large", f"a conversation {TOO_LARGE}")
+            run.grow(len(piece.data))
         yield from self._ended_runs()
 
     def _ended_runs(self) -> Iterator[Found]:
         for run in self._runs.take_ended():
-            yield from self._transcript(run.line, run.fields | {"messages": run.messages})
+            saved = run.fields | {"messages": run.messages}
+            try:
+                yield from self._transcript(run.line, (openhands.runs(saved) or [saved])[0])
+            except Unreadable as error:
+                yield FileProblem(self._name, run.line, error.cause, error.detail)

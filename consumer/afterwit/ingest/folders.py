@@ -11,7 +11,19 @@ from afterwit.ingest.files import holds_logs
 from afterwit.ingest.streams import STANDARD_INPUT
 
 MOST_FILES: Final = 100_000
-SUFFIXES: Final = (".json", ".jsonl", ".ndjson", ".pb", ".binpb", ".otlp", ".log")
+SUFFIXES: Final = (
+    ".json",
+    ".jsonl",
+    ".ndjson",
+    ".pb",
+    ".binpb",
+    ".otlp",
+    ".log",
+    ".traj",
+    ".csv",
+    ".parquet",
+    ".zst",
+)
 
 
 class TraceFile(NamedTuple):

@@ -6,7 +6,15 @@ from typing import Final, Literal, NamedTuple
 
 _log = logging.getLogger(__name__)
 
-GapKind = Literal["no_turn", "unknown_dialect", "unknown_calls", "hidden_results", "logs_without_spans"]
+GapKind = Literal[
+    "no_turn",
+    "unknown_dialect",
+    "unknown_calls",
+    "unknown_content",
+    "hidden_results",
+    "logs_without_spans",
+    "unknown_scale",
+]
 
 _MOST_SOURCES: Final = 100
 _WARNING_SECONDS: Final = 3600
@@ -24,6 +32,14 @@ _TEXTS: Final[dict[GapKind, tuple[str, str]]] = {
         "Switch it to the GenAI conventions or OpenInference; docs/connecting.md lists what is read",
     ),
     "unknown_calls": ("recorded tool calls that could not be read, so failures may be missing", _CAPTURE),
+    "unknown_content": (
+        "recorded content that could not be read, so its turns count as unexamined",
+        "Their `unread` names it; docs/connecting.md lists what is read",
+    ),
+    "unknown_scale": (
+        "is a score whose scale and direction are not known, so it is not used as feedback",
+        "To use it, give --score NAME=WORST..BEST, such as stars=1..5 or toxicity=1..0",
+    ),
     "hidden_results": (
         "left out the results of tools, so failures that show only in a result are missing",
         f"{_CAPTURE}. If it has none, instrument the model's client as well",
@@ -36,7 +52,7 @@ _TEXTS: Final[dict[GapKind, tuple[str, str]]] = {
 
 
 class Gap(NamedTuple):
-    """`source` names the instrumentation. It comes from the trace, so it is redacted before it is shown."""
+    """`source` names the instrumentation or score. It is from the trace, so it is shown redacted."""
 
     kind: GapKind
     source: str

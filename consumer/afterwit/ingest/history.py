@@ -7,6 +7,7 @@ from typing import Any, Final, NamedTuple
 from afterwit.contracts import events as operations
 from afterwit.errors import Unreadable
 from afterwit.ingest.clipping import clip_text
+from afterwit.ingest.messages import cline
 from afterwit.ingest.messages.conversation import Conversation
 from afterwit.ingest.messages.parts import NotUnderstood, Part, Requested, Returned, Said
 from afterwit.text.values import as_text, parsed
@@ -46,7 +47,7 @@ def read_history(messages: Any) -> History:
         return History([], cut=True)
     readable = [each for each in messages[-_MOST_READ:] if isinstance(each, dict) and each != CUT]
     conversation = Conversation()
-    for message in readable:
+    for message in cline.as_messages(readable) if cline.claims(readable) else readable:
         conversation.add(message)
     events, cut = [], len(readable) < len(messages) or bool(conversation.not_understood)
     for document in conversation.events:

@@ -6,7 +6,7 @@ from afterwit.contracts import events
 
 Document = dict[str, Any]
 
-TAKE_NO_STEP: Final = (events.MODEL_CALL, events.FEEDBACK, events.LESSONS_RECALLED)
+TAKE_NO_STEP: Final = (events.MODEL_CALL, events.FEEDBACK, events.LESSONS_RECALLED, events.UNREAD_CONTENT)
 
 
 def numbered_events(shared: Document, documents: list[Document]) -> list[Document]:

@@ -4,6 +4,7 @@ from typing import Any
 
 from afterwit.contracts import events
 from afterwit.ingest.messages.parts import field, objects
+from afterwit.ingest.messages.reading import holds_content
 from afterwit.ingest.otlp.json_form import LOG_KEYS, SPAN_KEYS
 
 _OPERATIONS = frozenset(
@@ -16,7 +17,8 @@ _UNREAD = "which afterwit does not read"
 _OTHER_FORMATS = {
     ("resourceMetrics",): "OTLP metrics; export traces and logs",
     ("traceId", "localEndpoint"): f"Zipkin spans, {_UNREAD}; export OTLP",
-    ("info", "data"): f"an MLflow trace, {_UNREAD} from a file; export OTLP",
+    ("info", "data"): "an MLflow trace without its spans",
+    ("eval", "plan"): "an Inspect log without its samples",
     ("trace_id", "span_id", "attributes"): f"spans in a form {_UNREAD}; export OTLP",
     (
         "object",
@@ -67,6 +69,11 @@ def described(document: dict[str, Any]) -> str:
 def is_log_entry(document: dict[str, Any]) -> bool:
     """A log may have a `role` or count its `messages`, and still be no part of a transcript."""
     return bool(document.keys() & _LOG_FIELDS) and not isinstance(document.get("messages"), list)
+
+
+def may_be_message(document: dict[str, Any]) -> bool:
+    """Whether an object among a conversation's messages is more than bookkeeping, or a logger's line."""
+    return holds_content(document) and document.keys().isdisjoint(_LOG_FIELDS - {"message"})
 
 
 def claims_to_be_event(document: dict[str, Any]) -> bool:

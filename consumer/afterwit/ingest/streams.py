@@ -7,6 +7,7 @@ import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import Any, Final, Literal
 
@@ -16,19 +17,18 @@ STANDARD_INPUT: Final = "-"
 MAX_DOCUMENT_BYTES: Final = 64 * 2**20
 TOO_LARGE: Final = f"larger than {MAX_DOCUMENT_BYTES // 2**20} MiB, and skipped"
 
-Form = Literal["text", "protobuf", "length_prefixed"]
+Form = Literal["text", "protobuf", "length_prefixed", "parquet"]
 
 _CHUNK_BYTES = 2**16
 _HEAD_BYTES = 512
-_MAX_GZIP_LAYERS = 3
+_MAX_LAYERS = 3
 _GZIP = b"\x1f\x8b"
 _ZSTD = b"\x28\xb5\x2f\xfd"
 _UNSUPPORTED = {
-    _ZSTD: "zstd data; decompress it first",
-    b"PK\x03\x04": "a zip archive or a spreadsheet; unpack it first",
+    b"PK\x03\x04": "a zip archive, a spreadsheet or an Inspect log; unpack it, or save it as CSV or JSON",
     b"BZh9": "bzip2 data; decompress it first",
     b"\xfd7zXZ": "xz data; decompress it first",
-    b"PAR1": "Parquet; export it as JSON lines",
+    b"PAR1": "Parquet, which is read only from a plain file",
     b"SQLite format": "an SQLite database; export it as JSON lines",
     b"%PDF-": "a PDF document",
     b"\x89PNG": "an image",
@@ -43,18 +43,28 @@ def open_stream(name: str) -> Iterator[tuple[Form, Iterator[bytes]]]:
     """
     if name == STANDARD_INPUT and sys.stdin is None:
         raise Stop("cannot read standard input: it is closed")
+    damage: list[type[Exception]] = [gzip.BadGzipFile, zlib.error]
     with ExitStack() as stack:
-        with _named_errors(name):
+        with _named_errors(name, damage):
             file: Any = (
                 sys.stdin.buffer if name == STANDARD_INPUT else stack.enter_context(Path(name).open("rb"))
             )
-            for _ in range(_MAX_GZIP_LAYERS):
+            is_parquet = name != STANDARD_INPUT and file.seekable() and file.peek(4).startswith(b"PAR1")
+            for _ in range(_MAX_LAYERS):
                 if file.peek(2).startswith(_GZIP):
                     file = gzip.GzipFile(fileobj=file)
+                elif file.peek(4).startswith(_ZSTD):
+                    zstd = import_module(
+                        "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
+                    )
+                    damage.append(zstd.ZstdError)
+                    file = zstd.ZstdFile(file)
             head = file.peek(_HEAD_BYTES)[:_HEAD_BYTES]
-        chunks = _chunks(name, file)
+        chunks = _chunks(name, file, damage)
         encoding = json.detect_encoding(head)
-        if _is_protobuf(head):
+        if is_parquet:
+            yield "parquet", chunks
+        elif _is_protobuf(head):
             yield "protobuf", chunks
         elif head[:1] < b"\x09" and _is_protobuf(head[4:]):
             yield "length_prefixed", chunks
@@ -75,19 +85,19 @@ def as_utf8(data: bytes) -> bytes:
     return data if data.isascii() else data.decode(errors="windows-1252").encode()
 
 
-def _chunks(name: str, file: Any) -> Iterator[bytes]:
-    with _named_errors(name):
+def _chunks(name: str, file: Any, damage: list[type[Exception]]) -> Iterator[bytes]:
+    with _named_errors(name, damage):
         yield from iter(lambda: file.read1(_CHUNK_BYTES), b"")
 
 
 @contextmanager
-def _named_errors(name: str) -> Iterator[None]:
+def _named_errors(name: str, damage: list[type[Exception]]) -> Iterator[None]:
     try:
         yield
     except EOFError:
-        raise Unreadable("cut_off", "the gzip data is cut off") from None
-    except (gzip.BadGzipFile, zlib.error):
-        raise Unreadable("bad_gzip", "the gzip data is damaged; the rest cannot be read") from None
+        raise Unreadable("cut_off", "the compressed data is cut off") from None
+    except tuple(damage):
+        raise Unreadable("bad_gzip", "the compressed data is damaged; the rest cannot be read") from None
     except OSError as error:
         raise Stop(f"cannot read {name}: {error.strerror or error}") from None
 

@@ -5,6 +5,7 @@ from typing import Any, Literal
 import re2
 from pydantic import Field, field_validator
 
+from afterwit.contracts.events import read_number
 from afterwit.settings.base import Settings
 
 
@@ -22,6 +23,15 @@ def tool_pattern(text: str) -> tuple[str, Any]:
         raise ValueError(f"{expression!r} is not an RE2 expression: {cause}") from None
 
 
+def score_scale(text: str) -> tuple[str, tuple[float, float]]:
+    """Splits `NAME=WORST..BEST`."""
+    name, _, scale = text.rpartition("=")
+    worst, best = map(read_number, scale.partition("..")[::2])
+    if not name.strip() or worst is None or best is None or worst == best:
+        raise ValueError(f"{text!r} is not NAME=WORST..BEST, such as stars=1..5 or toxicity=1..0")
+    return name.strip().lower(), (worst, best)
+
+
 class MiningSettings(Settings):
     failure_pattern: tuple[str, ...] = Field(
         (), description="TOOL=REGEX: a result of TOOL (a glob) that matches is a failure. May be repeated."
@@ -36,6 +46,11 @@ class MiningSettings(Settings):
         description="TOOL=REGEX: the groups that match in the JSON arguments of TOOL (a glob) name the "
         "call's action. May be repeated.",
     )
+    score: tuple[str, ...] = Field(
+        (),
+        description="NAME=WORST..BEST: another tool's score of this name is feedback, as in stars=1..5 or "
+        "toxicity=1..0. May be repeated.",
+    )
 
     excerpts: Literal["notable", "all", "off"] = Field(
         "notable",
@@ -49,3 +64,14 @@ class MiningSettings(Settings):
         for pattern in patterns:
             tool_pattern(pattern)
         return patterns
+
+    @field_validator("score")
+    @classmethod
+    def _are_scales(cls, scales: tuple[str, ...]) -> tuple[str, ...]:
+        for scale in scales:
+            score_scale(scale)
+        return scales
+
+    @property
+    def score_scales(self) -> dict[str, tuple[float, float]]:
+        return dict(map(score_scale, self.score))

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from afterwit.errors import Stop
-from afterwit.ingest import files, frames, scanner, streams
+from afterwit.ingest import frames, scanner, streams
 from afterwit.ingest.files import FileProblem, FileRecord, read_documents, read_file
 from afterwit.ingest.otlp import span_records
 from tests.support.spans import retried
@@ -131,7 +131,7 @@ def test_an_unreadable_timestamp_is_named_redacted_and_its_event_kept(path):
 @pytest.mark.parametrize(
     ("content", "words"),
     [
-        (b"trace_id;operation\nt;reply_ready\n", "CSV"),
+        (b"name;price\ntea;3\n", "CSV with trace ids"),
         (b"Dear diary,\nnothing happened.\n", "no line of the file is an event"),
         (b"PK\x03\x04" + bytes(40), "zip"),
         (bytes(4_000), "binary"),
@@ -158,12 +158,10 @@ def test_what_precedes_a_cut_is_read(path):
 
 
 def test_what_is_too_large_is_skipped_and_the_rest_is_read(path, monkeypatch):
-    for module in (scanner, files):
-        monkeypatch.setattr(module, "MAX_DOCUMENT_BYTES", 2**20)
+    monkeypatch.setattr(scanner, "MAX_DOCUMENT_BYTES", 2**20)
     huge = json.dumps({**EVENTS[1], "result": "x" * 3 * 2**20})
     assert read(path, f"[{LINES[0]},{huge},{LINES[2]}]") == (EVENTS[::2], [(1, "too_large")])
     assert read(path, "x" * 3 * 2**20 + "\n" + CLEAN) == (EVENTS, [(1, "too_large")])
-    assert read(path, json.dumps([{"role": "user", "content": "x" * 2**19}] * 3)) == ([], [(1, "too_large")])
 
 
 @pytest.mark.parametrize(

@@ -51,6 +51,7 @@ def mined(tmp_path):
         ),
         answered({"type": "tool-tool_call", "toolCallId": "a", "state": "output-error", "errorText": "gone"}),
         told(["Error: gone"]),
+        {"messages": [ASKED, CALL | {"tool_calls": [{"name": "get", "result": "Error: gone"}]}]},
     ],
 )
 def test_the_failure_is_found(run, mined):
@@ -74,12 +75,6 @@ def test_a_response_that_is_saved_beside_its_request_is_the_reply(response):
 @pytest.mark.parametrize("result", ["None (trace 5f3a9c1{})", "None, checked at 2026-01-01T00:00:0{}Z"])
 def test_a_changing_id_or_time_hides_no_loop(result, mined):
     assert len(mined(told(*map(result.format, range(4))))["loops"]) == 1
-
-
-def test_a_result_that_is_kept_inside_its_call_is_warned_of():
-    unread = set()
-    transcript_events([ASKED, CALL | {"tool_calls": [{"name": "get", "result": "gone"}]}], None, unread)
-    assert unread == {"blocks of the kind tool_calls[].result seem to hold tool calls"}
 
 
 def test_a_system_step_answers_only_calls_that_have_no_result(mined):

@@ -22,6 +22,7 @@ from tests.support.conversation import (
     assert_is_the_run,
     events_in,
     reflect,
+    save,
 )
 from tests.support.spans import Trace
 
@@ -336,11 +337,6 @@ FORMATS = {
 }
 
 
-def save(path, documents):
-    path.write_text("\n".join(map(json.dumps, documents)))
-    return path
-
-
 @pytest.mark.parametrize("name", FORMATS)
 def test_each_format_gives_the_same_turn_however_it_is_saved(name, tmp_path):
     assert_is_the_run(clean := save(tmp_path / "clean", FORMATS[name]))
@@ -431,12 +427,6 @@ def test_a_reply_that_stops_at_the_length_limit_is_an_error():
     )
 
 
-def test_calls_in_an_unknown_spelling_are_warned_of(tmp_path):
-    messages = [CHAT[1], said("assistant", {"type": "acme_tool_request", "name": "x"}), CHAT[-1]]
-    _, done = reflect(save(tmp_path / "run.json", [{"messages": messages}]))
-    assert "blocks of the kind acme_tool_request seem to hold tool calls" in done.stderr
-
-
 @pytest.mark.parametrize(
     ("document", "name"),
     [
@@ -495,12 +485,3 @@ def test_an_export_with_an_ambiguous_time_is_refused_and_not_put_out_of_order(tm
 def test_the_calls_of_a_speaker_with_an_unknown_role_still_count(tmp_path):
     messages = [each | {"role": "planner"} if "tool_calls" in each else each for each in CHAT]
     assert_is_the_run(save(tmp_path / "run.json", messages))
-
-
-def test_words_of_an_unknown_role_are_not_left_out_in_silence(tmp_path):
-    messages = [*CHAT[:-1], CHAT[-1] | {"role": "bot\x1b[2J"}]
-    reflections, done = reflect(save(tmp_path / "run.json", messages))
-    assert (len(reflections), done.returncode) == (1, 0)
-    assert "the role bot" in done.stderr
-    assert "its words are left out" in done.stderr
-    assert "\x1b" not in done.stderr

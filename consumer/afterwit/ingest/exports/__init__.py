@@ -5,7 +5,7 @@ from typing import Protocol
 
 from afterwit.contracts.events import MAX_ID_LENGTH
 from afterwit.errors import Unreadable
-from afterwit.ingest.exports import jaeger, langfuse, langsmith, phoenix
+from afterwit.ingest.exports import jaeger, langfuse, langsmith, mlflow, phoenix
 from afterwit.ingest.messages.parts import field, objects
 from afterwit.ingest.numbering import Document
 from afterwit.ingest.otlp.raw import RawSpan
@@ -17,7 +17,7 @@ class Export(Protocol):
     def spans_of(self, document: Document) -> Iterable[RawSpan]: ...
 
 
-EXPORTS: tuple[Export, ...] = (jaeger, langfuse, langsmith, phoenix)
+EXPORTS: tuple[Export, ...] = (jaeger, langfuse, langsmith, mlflow, phoenix)
 
 
 def is_export(document: Document) -> bool:
@@ -35,7 +35,7 @@ def exported_spans(document: Document) -> list[RawSpan]:
 
 
 def _claimed(document: Document) -> tuple[Export, list[Document]] | None:
-    for documents in ([document], objects(field(document, "data", "runs", "spans"))):
+    for documents in ([document], objects(field(document, "data", "runs", "spans", "traces"))):
         for export in EXPORTS:
             if documents and export.claims(documents[0]):
                 return export, documents

@@ -6,7 +6,7 @@ from afterwit.contracts.events import read_number
 from afterwit.ingest.exports.fields import evaluation, span_at
 from afterwit.ingest.messages.parts import field, objects
 from afterwit.ingest.numbering import Document
-from afterwit.ingest.otlp.raw import RawSpan
+from afterwit.ingest.otlp.raw import RawSpan, as_dict
 
 _PREFIX = "langfuse.observation."
 
@@ -73,11 +73,19 @@ def _span(observation: Document, trace: Document) -> RawSpan:
         "user.id": field(trace, "userId", "user_id") or field(observation, "userId", "user_id"),
         "langfuse.version": field(trace, "version", "release"),
     }
+    name = observation.get("name")
+    # What came over OpenTelemetry in a convention that Langfuse did not know is a plain span.
+    sent = as_dict(as_dict(observation.get("metadata")).get("attributes"))
+    if attributes["type"] == "SPAN" and (
+        tool := field(sent, "gen_ai.tool.name", "tool.name", "ai.toolCall.name")
+    ):
+        attributes["type"], name = "TOOL", tool
+        shared["gen_ai.tool.call.id"] = field(sent, "gen_ai.tool.call.id", "ai.toolCall.id")
     return span_at(
         field(observation, "traceId", "trace_id") or trace.get("id"),
         observation.get("id"),
         field(observation, "parentObservationId", "parent_observation_id"),
-        observation.get("name"),
+        name,
         field(observation, "startTime", "start_time"),
         field(observation, "endTime", "end_time"),
         scope="langfuse",

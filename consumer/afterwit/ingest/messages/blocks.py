@@ -1,31 +1,33 @@
-"""Reads one block of a message's content: Anthropic, Bedrock, Gemini, Vercel or the GenAI conventions."""
+"""Reads one block of a message's content, in any provider's or framework's spelling."""
 
 import re
 from collections.abc import Iterator
 from typing import Any, Final
 
 from afterwit.ingest.messages.parts import (
-    NotUnderstood,
     Part,
     Requested,
     Returned,
     field,
+    not_understood,
     objects,
     text_field,
     type_of,
 )
 from afterwit.text.values import as_text, parsed
 
-_TEXT_TYPES: Final = ("text", "input_text", "output_text", "refusal")
-_CALL_TYPES: Final = ("tool_use", "tool_call", "tool-call", "function_call")
+_TEXT_TYPES: Final = ("text", "input_text", "output_text", "refusal", "text-plain")
+_CALL_TYPES: Final = ("tool_use", "tool_call", "tool-call", "function_call", "functionCall")
 _RESULT_TYPES: Final = (
     "tool_result",
     "tool-result",
     "tool-error",
     "tool_call_response",
     "function_call_output",
+    "function_result",
+    "functionResult",
 )
-_CALL_IDS: Final = ("call_id", "tool_call_id", "tool_use_id", "toolUseId", "toolCallId")
+_CALL_IDS: Final = ("call_id", "tool_call_id", "tool_use_id", "toolUseId", "toolCallId", "callId")
 _ARGUMENTS: Final = (
     "arguments",
     "input",
@@ -37,7 +39,14 @@ _ARGUMENTS: Final = (
     "server_tool_call",
 )
 _VERCEL_OUTPUTS: Final = ("text", "json", "content", "error-text", "error-json", "execution-denied")
-_ABOUT_TOOLS: Final = re.compile(r"(?i)tool|function")
+ABOUT_TOOLS: Final = re.compile(r"(?i)tool|function")
+# Reasoning, media and bookkeeping say nothing of what was done.
+_BESIDE_THE_POINT: Final = re.compile(
+    r"(?i)reason|think|thought|summary_text|approval|citation|annotation|cache|usage|compaction|guard"
+    r"|image|audio|video|media|binary|screenshot|document|container_upload|vector_store|search_result$"
+    r"|^(?:(?:input_|hosted_)?file|file_?data|inline_?data|blob|ur[il]|data|resource(?:_link)?)$"
+    r"|^(?:step-|source|data-|fallback$)"
+)
 
 
 def read_block(block: dict[str, Any]) -> Iterator[Part | str]:
@@ -46,14 +55,15 @@ def read_block(block: dict[str, Any]) -> Iterator[Part | str]:
     if "toolInvocation" in block or ("toolCallId" in block and "state" in block):
         for invocation in objects(block.get("toolInvocation", block)):
             yield from vercel_invocation(invocation)
-    elif kind.endswith(_CALL_TYPES):
-        yield requested(block)
+    elif kind.endswith(_CALL_TYPES) or (kind == "function" and "function" in block):
+        yield (call := requested(block))
+        yield from result_inside(block, call)
     elif kind.endswith(_RESULT_TYPES):
         yield returned(block)
-    elif call := field(block, "toolUse", "functionCall", "function_call"):
-        yield from map(requested, objects(call))
-    elif result := field(block, "toolResult"):
-        yield from map(returned, objects(result))
+    elif calls := objects(field(block, "toolUse", "functionCall", "function_call", "tool_call")):
+        yield from map(requested, calls)
+    elif results := objects(field(block, "toolResult", "tool_call_result")):
+        yield from map(returned, results)
     elif response := field(block, "functionResponse", "function_response"):
         yield from map(_gemini_response, objects(response))
     elif code := field(block, "executableCode", "executable_code"):
@@ -64,11 +74,10 @@ def read_block(block: dict[str, Any]) -> Iterator[Part | str]:
     elif kind in _TEXT_TYPES or (not kind and block.keys() & {"text", "refusal"}):
         if not block.get("thought"):
             yield text_field(block, "text", "refusal", "content") or ""
-    else:
-        names = [kind] if kind else [name for name, value in block.items() if value]
-        yield from (
-            NotUnderstood(name) for name in names if _ABOUT_TOOLS.search(name) and "approval" not in name
-        )
+    elif names := [kind] if kind else [name for name, value in block.items() if value]:
+        about_tools = [name for name in names if ABOUT_TOOLS.search(name) and "approval" not in name]
+        if about_tools or not any(map(_BESIDE_THE_POINT.search, names)):
+            yield not_understood("a block of the kind", (about_tools or names)[0], block)
 
 
 def requested(call: dict[str, Any]) -> Requested:
@@ -76,9 +85,19 @@ def requested(call: dict[str, Any]) -> Requested:
     return Requested(text_field(call, *_CALL_IDS, "id"), tool_of(function), _arguments(function))
 
 
+def result_inside(block: dict[str, Any], call: Requested) -> Iterator[Part]:
+    """Some frameworks save a result in its call. Gemini's CLI saves the blocks that the model was sent."""
+    if block.get("result") is None and not block.get("error"):
+        return
+    responses = objects([each.get("functionResponse") for each in objects(block.get("result"))])
+    found = _gemini_response(responses[0]) if responses else returned(block)
+    yield Returned(call.call_id, call.tool, found.result, found.failed or is_flagged(block))
+
+
 def returned(block: dict[str, Any]) -> Returned:
-    result = field(block, "response", "result", "content", "output", "server_tool_call_response", "error")
-    failed = is_flagged(block) or type_of(block) == "tool-error"
+    result = field(block, "response", "result", "content", "output", "outputs", "server_tool_call_response")
+    result, failed = with_error(block, result)
+    failed |= type_of(block) == "tool-error"
     if isinstance(result, dict):
         kind = type_of(result)
         failed |= kind.endswith("_error")
@@ -89,7 +108,16 @@ def returned(block: dict[str, Any]) -> Returned:
         elif type_of(block) == "tool-result" and kind in _VERCEL_OUTPUTS:
             failed |= kind.startswith("error") or kind == "execution-denied"
             result = field(result, "value", "reason")
-    return Returned(text_field(block, *_CALL_IDS, "id"), tool_of(block), plain_result(result), failed)
+    call = block["origin"] if isinstance(block.get("origin"), dict) else block
+    return Returned(text_field(call, *_CALL_IDS, "id"), tool_of(call), plain_result(result), failed)
+
+
+def with_error(holder: dict[str, Any], result: Any) -> tuple[Any, bool]:
+    """A result, and whether it failed. An `error` beside it is a flag, or says more than an empty result."""
+    error = holder.get("error") or holder.get("exception")
+    if not error or (isinstance(error, str) and error.lower() in ("false", "none", "null")):
+        return result, is_flagged(holder)
+    return result or (None if error is True else field(error, "message") or error), True
 
 
 def vercel_invocation(block: dict[str, Any]) -> Iterator[Part]:
@@ -127,7 +155,7 @@ def answered_id(message: dict[str, Any]) -> str | None:
 
 
 def tool_of(block: dict[str, Any]) -> str | None:
-    return text_field(block, "name", "toolName", "function_name")
+    return text_field(block, "name", "toolName", "tool_name", "function_name", "function")
 
 
 def _arguments(call: dict[str, Any]) -> Any:
@@ -155,4 +183,5 @@ def _text_of(block: Any) -> str | None:
 
 
 def is_flagged(part: dict[str, Any]) -> bool:
-    return True in (part.get("is_error"), part.get("isError")) or part.get("status") in ("error", "failed")
+    flags = part.get("is_error"), part.get("isError")
+    return True in flags or part.get("status") in ("error", "failed")

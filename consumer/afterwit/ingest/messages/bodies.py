@@ -1,5 +1,6 @@
 """Finds messages, instructions, tools and token counts in the bodies of model requests and responses."""
 
+import re
 from typing import Any, Final
 
 from afterwit.contracts.events import MODEL_CALL, read_number
@@ -11,8 +12,21 @@ from afterwit.text.values import as_text, parsed
 _MOST_TOOLS: Final = 500
 _LONGEST_DESCRIPTION: Final = 2_000
 _MOST_BRACKETS: Final = 150
-_INPUT_TOKENS: Final = ("input_tokens", "prompt_tokens", "inputTokens", "promptTokens", "input")
-_OUTPUT_TOKENS: Final = ("output_tokens", "completion_tokens", "outputTokens", "completionTokens", "output")
+_INPUT_TOKENS: Final = ("input_tokens", "prompt_tokens", "inputTokens", "promptTokens")
+_OUTPUT_TOKENS: Final = ("output_tokens", "completion_tokens", "outputTokens", "completionTokens")
+# Anthropic, Inspect, Bedrock and Gemini count these apart. OpenAI's and litellm's totals hold them.
+_COUNTED_APART: Final = {
+    "input_tokens": (
+        *("cache_read_input_tokens", "cache_creation_input_tokens"),
+        *("input_tokens_cache_read", "input_tokens_cache_write"),
+    ),
+    "inputTokens": ("cacheReadInputTokens", "cacheWriteInputTokens"),
+    "promptTokenCount": ("toolUsePromptTokenCount",),
+    "prompt_token_count": ("tool_use_prompt_token_count",),
+    "candidatesTokenCount": ("thoughtsTokenCount",),
+    "candidates_token_count": ("thoughts_token_count",),
+}
+_NO_COUNT: Final = re.compile(r"(?i)cost|price|total")
 _FINISH_REASONS: Final = ("finish_reason", "finishReason", "stop_reason", "stopReason")
 _CUT_OFF: Final = "the reply was cut off at the model's length limit"
 _FILTERED: Final = "the reply was stopped by the provider's content filter"
@@ -104,12 +118,25 @@ def _hints(tool: Any) -> dict[str, bool]:
 def tokens_in(holder: Any) -> dict[str, int]:
     """`input_tokens` and `output_tokens`, from a response, a message or a usage object."""
     usage = field(holder, "usage", "usage_metadata", "usageMetadata") or holder
-    read = count(field(usage, *_INPUT_TOKENS, "prompt_token_count", "promptTokenCount"))
-    written = count(field(usage, *_OUTPUT_TOKENS, "candidates_token_count", "candidatesTokenCount"))
-    if read is not None:
-        # Anthropic counts cached input apart.
-        read += sum(count(field(usage, f"cache_{kind}_input_tokens")) or 0 for kind in ("read", "creation"))
+    if not isinstance(usage, dict):
+        return {}
+    read = _tokens(usage, "input", *_INPUT_TOKENS, "prompt_token_count", "promptTokenCount")
+    written = _tokens(usage, "output", *_OUTPUT_TOKENS, "candidates_token_count", "candidatesTokenCount")
+    # Where the stated total has no room for the cache, a wrapper has added it to the input already.
+    plain = count(usage.get("input_tokens"))
+    if plain is not None and count(usage.get("total_tokens")) == plain + (written or 0):
+        read = plain
     return {name: n for name, n in (("input_tokens", read), ("output_tokens", written)) if n is not None}
+
+
+def _tokens(usage: dict[str, Any], side: str, *names: str) -> int | None:
+    name = next((name for name in (*names, side) if count(usage.get(name)) is not None), None)
+    if name is None:
+        return None
+    apart = _COUNTED_APART.get(name, ())
+    if name == side:  # Langfuse gives each kind of token a key of its own, named after its side.
+        apart = tuple(key for key in usage if side in key and key != side and not _NO_COUNT.search(key))
+    return sum(count(usage.get(key)) or 0 for key in (name, *apart))
 
 
 def usage_event(holder: dict[str, Any], tokens: dict[str, int]) -> dict[str, Any]:
@@ -130,7 +157,7 @@ def count(value: Any) -> int | None:
 def finish_reason_of(message: dict[str, Any]) -> str | None:
     return (
         text_field(message, *_FINISH_REASONS)
-        or text_field(field(message, "response_metadata", "generation_info"), *_FINISH_REASONS)
+        or text_field(field(message, "response_metadata", "generation_info", "meta"), *_FINISH_REASONS)
         or text_field(message.get("incomplete_details"), "reason")
     )
 

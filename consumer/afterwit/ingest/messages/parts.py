@@ -1,8 +1,11 @@
 """The few kinds of part that every message is read as, and tolerant access to its fields."""
 
-from typing import Any, NamedTuple
+from typing import Any, Final, NamedTuple
 
+from afterwit.ingest.clipping import clip_text
 from afterwit.text.values import as_text
+
+UNKNOWN_LINE: Final = "afterwit.unknown_line"
 
 
 class Said(NamedTuple):
@@ -39,12 +42,31 @@ class Decided(NamedTuple):
 
 
 class NotUnderstood(NamedTuple):
-    """A block that seems to hold a call or a result, in no known spelling."""
+    """`what` names it in a few words, such as `a block of the kind x`."""
 
-    kind: str
+    what: str
+    content: Any
 
 
 Part = Said | Instructed | Requested | Returned | Decided | NotUnderstood
+
+
+def call(call_id: Any, tool: Any, arguments: Any) -> dict[str, Any]:
+    """A message, for the formats that are mapped onto messages."""
+    return {"role": "assistant", "tool_calls": [{"id": call_id, "name": tool, "arguments": arguments}]}
+
+
+def answer(call_id: Any, result: Any, failed: bool = False) -> dict[str, Any]:
+    return {"role": "tool", "tool_call_id": call_id, "content": result, "is_error": failed}
+
+
+def unknown_line(entry: Any, kind: Any = None) -> dict[str, Any]:
+    """A message that no reader understands, so that it is kept as context."""
+    return {"role": UNKNOWN_LINE, "content": entry, "name": kind}
+
+
+def not_understood(noun: str, name: Any, content: Any) -> NotUnderstood:
+    return NotUnderstood(f"{noun} {clip_text(as_text(name), 80)}".strip(), content)
 
 
 def field(document: Any, *names: str) -> Any:
@@ -70,5 +92,5 @@ def objects(value: Any) -> list[dict[str, Any]]:
 
 
 def type_of(document: dict[str, Any]) -> str:
-    kind = document.get("type")
+    kind = document.get("type") or document.get("$type")
     return kind if isinstance(kind, str) else ""

@@ -1,5 +1,6 @@
 """Reads one message as its parts."""
 
+import re
 from collections.abc import Iterator
 from typing import Any, Final
 
@@ -9,18 +10,21 @@ from afterwit.ingest.messages.blocks import (
     plain_result,
     read_block,
     requested,
+    result_inside,
     tool_of,
     vercel_invocation,
+    with_error,
 )
 from afterwit.ingest.messages.parts import (
+    UNKNOWN_LINE,
     Decided,
     Instructed,
-    NotUnderstood,
     Part,
     Requested,
     Returned,
     Said,
     field,
+    not_understood,
     objects,
     text_field,
     type_of,
@@ -39,6 +43,19 @@ _OTHER_ITEMS: Final = (
     "mcp_list_tools",
     "mcp_approval_request",
     "mcp_approval_response",
+)
+_SILENT_ITEMS: Final = ("reasoning", "mcp_list_tools", "item_reference", "compaction", "ghost_snapshot")
+_CONTENT_KEYS: Final = ("parts", "content", "contents", "refusal")
+_READ_KEYS: Final = frozenset(
+    {*_CONTENT_KEYS, "tool_calls", "toolCalls", "function_call", "toolInvocations", "invalid_tool_calls"}
+)
+_USUAL_KEYS: Final = _READ_KEYS | {"role", "type", "id", "name", "tool_call_id", "finish_reason", "tools"}
+_HOLDS_ACTIONS: Final = re.compile(
+    r"(?i)(?:(?:tool|function)_?(?:call|use|result|response|output|invocation|execution)|action|observation)s?"
+)
+_HOLDS_CONTENT: Final = re.compile(
+    r"(?i)(?:message|content|text|tool|call|result|response|output|error|command|payload|data|item|part"
+    r"|action|observation|body|value|block|step|argument|event)s?$"
 )
 # Tools that the provider runs: the item is both the call and its result.
 _HOSTED_CALLS: Final = (
@@ -68,6 +85,10 @@ def opened(document: dict[str, Any]) -> dict[str, Any]:
     if isinstance(inner, dict) and "content" in inner and "role" not in document:
         path = document.get("id")
         return {"type": path[-1] if isinstance(path, list) and path else document.get("type"), **inner}
+    if "_role" in document:  # Haystack's older spelling.
+        return {name.lstrip("_"): value for name, value in document.items()}
+    if isinstance(role := document.get("role"), dict):  # Agent Framework's older one.
+        return document | {"role": role.get("value")}
     content = document.get("content")
     return (
         {**document, "content": None, **content}
@@ -83,23 +104,53 @@ def role_of(message: dict[str, Any]) -> str | None:
 
 
 def parts_of(document: dict[str, Any], default_role: str | None = None) -> list[Part]:
+    if document.get("role") == UNKNOWN_LINE:
+        name = document.get("name")
+        return [not_understood("a line of the kind" if name else "a line", name, document.get("content"))]
     message = opened(document)
     role = role_of(message)
-    if role is None and message.get("role") is None and (items := list(_item(message))):
-        return items
-    role = role or (None if message.get("role") else default_role)
-    parts = list(_content(message.get("parts") or message.get("content") or message.get("refusal"), role))
+    if role is None and message.get("role") is None:
+        if (items := list(_item(message))) or type_of(message).startswith(_SILENT_ITEMS):
+            return items
+        role = default_role
+    content = message.get("parts") or message.get("content") or message.get("contents")
+    parts = list(_content(content or message.get("refusal"), role))
     if role == "system":
         return [Instructed(part.text) for part in parts if isinstance(part, Said)]
     if role == "tool" and not any(isinstance(part, Returned | Requested) for part in parts):
-        result = plain_result(field(message, "content", "parts"))
-        return [Returned(answered_id(message), tool_of(message), result, is_flagged(message))]
+        result = plain_result(field(message, *_CONTENT_KEYS, "result", "output", "text"))
+        parts = [Returned(answered_id(message), tool_of(message), *with_error(message, result))]
+        return parts if result is not None else parts + _unread_fields(message)
     if role is None:
-        parts = [part for part in parts if not isinstance(part, Said)]
+        noun = "the role" if message.get("role") else "a message of the kind"
+        name = message.get("role") or type_of(message) or "none"
+        parts = [not_understood(noun, name, each.text) if isinstance(each, Said) else each for each in parts]
     # LangChain and others repeat, in a list of their own, the calls that the content holds.
     in_content = {part.call_id for part in parts if isinstance(part, Requested)}
-    return parts + [
-        part for part in _listed_calls(message) if field(part._asdict(), "call_id") not in in_content
+    parts += [part for part in _listed_calls(message) if part[0] not in in_content]
+    if message.keys() <= _USUAL_KEYS:
+        return parts
+    return parts + _unread_fields(message, has_calls=any(isinstance(each, Requested) for each in parts))
+
+
+def holds_content(document: dict[str, Any]) -> bool:
+    """Whether an object of an unknown kind may tell what was said or done, and is not just bookkeeping."""
+    return any(
+        value and isinstance(value, str | list | dict) and _HOLDS_CONTENT.search(name)
+        for name, value in document.items()
+    )
+
+
+def _unread_fields(message: dict[str, Any], has_calls: bool = False) -> list[Part]:
+    """Content that is kept under other keys than any known format's."""
+    others = {name: value for name, value in message.items() if name not in _USUAL_KEYS and value}
+    if message.keys().isdisjoint(_READ_KEYS) and holds_content(others):
+        name = type_of(message) or message.get("role") or next(iter(others))
+        return [not_understood("a message of the kind", name, message)]
+    return [
+        not_understood("the field", name, value)
+        for name, value in others.items()
+        if isinstance(value, list | dict) and not has_calls and _HOLDS_ACTIONS.fullmatch(name)
     ]
 
 
@@ -107,9 +158,10 @@ def _listed_calls(message: dict[str, Any]) -> Iterator[Part]:
     for holder in (message, message.get("additional_kwargs")):
         calls = objects(field(holder, "tool_calls", "toolCalls")) + objects(field(holder, "function_call"))
         invalid = objects(field(holder, "invalid_tool_calls"))
-        yield from map(requested, calls)
-        if any(call.get("result") for call in calls):
-            yield NotUnderstood("tool_calls[].result")
+        asked_for = list(map(requested, calls))
+        yield from asked_for
+        for call, asked in zip(calls, asked_for, strict=True):
+            yield from result_inside(call, asked)
         for call in invalid:
             yield (asked := requested(call))
             yield Returned(asked.call_id, asked.tool, call.get("error") or "invalid arguments", failed=True)
@@ -151,8 +203,10 @@ def _item(item: dict[str, Any]) -> Iterator[Part]:
     elif kind == "mcp_approval_response":
         request = text_field(item, "approval_request_id")
         yield Decided(request, item.get("approve") is not False, as_text(item.get("reason")))
-    elif kind.endswith("_call_output"):
-        yield Returned(requested(item).call_id, None, plain_result(item.get("output")), is_flagged(item))
+    elif kind.endswith(("_call_output", "_search_output")):
+        yield Returned(
+            requested(item).call_id, None, plain_result(field(item, "output", "tools")), is_flagged(item)
+        )
     elif kind.endswith("_call"):
         call = requested(item)
         tool = call.tool or kind.removesuffix("_call")

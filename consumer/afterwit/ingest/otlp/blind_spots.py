@@ -30,3 +30,15 @@ def find_gaps(spans: dict[str, SpanEvent], calls: list[SpanCall], has_turn: bool
 def _is_continued(span: SpanEvent) -> bool:
     """A lone call that asks for tools is told again in the input of the call that ends its turn."""
     return span.parent_span_id is None and bool(span.requested)
+
+
+def unread_in(spans: list[SpanEvent], calls: list[SpanCall]) -> Iterator[tuple[SpanEvent, str]]:
+    """The spans of a turn that hold something unread, each with what it is."""
+    # Another span may tell what this one hides.
+    told = {call.ran.span_id for call in calls if call.ran and (call.result is not None or call.error)}
+    knows_calls = any(call.ran or call.told for call in calls)
+    for span in spans:
+        if span.unread and span.span_id not in told:
+            yield span, span.unread
+        elif span.not_understood and (span.role != "other" or not knows_calls):
+            yield span, f"spans of {span.source or 'an unnamed instrumentation'}"

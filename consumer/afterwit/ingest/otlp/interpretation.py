@@ -6,6 +6,8 @@ from typing import Any, Final
 from afterwit.contracts.events import read_number
 from afterwit.contracts.spans import Role, SpanEvent
 from afterwit.ingest.messages import bodies
+from afterwit.ingest.messages.conversation import unread_event
+from afterwit.ingest.messages.parts import NotUnderstood, not_understood
 from afterwit.ingest.otlp import messages
 from afterwit.ingest.otlp.code import called_functions
 from afterwit.ingest.otlp.dialects import read_span, user_of
@@ -23,12 +25,17 @@ from afterwit.ingest.otlp.raw import (
 )
 from afterwit.text.values import unpacked
 
-# LangGraph ends a run that is out of steps with one of these in the model's place.
+# LangGraph and LangChain end a run that is out of steps with one of these in the model's place.
 _OUT_OF_STEPS: Final = re.compile(
     r"Sorry, need more steps to process|(?:Model|Tool) call limits? (?:exceeded|reached)"
+    r"|Agent stopped due to (?:max iterations|iteration limit)"
 )
 # Agents that call tools in plain text are told the results in the user's name.
 _OBSERVATION: Final = re.compile(r"\s*(?:Observation:|Call id:|<system-reminder>|<tool_res|<returncode>)")
+_NAMES_OUTPUT: Final = re.compile(
+    r"(?i)[._](?:output|result|response|completion|return)s?(?:[._](?:value|text|content|body|messages))?$"
+)
+_NOTHING: Final[tuple[Any, ...]] = (None, "", "null", "None", {}, [])
 _AGENT_WORDS: Final = re.compile(
     r"(?i)(?<![a-z])(?:llm|gen_?ai|prompts?|completions?|(?<!user.)agent|tool)(?![a-z])"
 )
@@ -111,9 +118,11 @@ def _read_model(span: RawSpan, reading: Reading, event: SpanEvent) -> None:
     response = messages.joined(reading.get("responses"))
     event.text = response.text or None
     event.requested, event.served = response.calls, response.results
-    event.not_understood = response.not_understood
+    _note_unread(event, response.not_understood or messages.not_understood_in(received))
     event.code_calls = called_functions(response.text) if "smolagents" in span.scope else []
     event.hidden = not (event.text or event.requested)
+    if event.hidden and not event.unread and not reading.get("responses"):
+        _note_unread(event, _unknown_output(span))
     event.finish_reason = _finish_reason(reading) or response.finish_reason
     event.wants_tools = "tool" in (event.finish_reason or "").lower()
     event.model = event_text(reading.get("model"))
@@ -130,6 +139,20 @@ def _read_model(span: RawSpan, reading: Reading, event: SpanEvent) -> None:
         event.earlier = "[]" if is_first else messages.before_request(sent, is_whole)
     if event.history or not event.results:
         _read_setup(reading, event)
+
+
+def _note_unread(event: SpanEvent, part: NotUnderstood | None) -> None:
+    if part:
+        event.unread, event.unread_text = event_text(part.what), event_text(unread_event(part)["text"])
+
+
+def _unknown_output(span: RawSpan) -> NotUnderstood | None:
+    """An attribute that seems to hold the output which no dialect found."""
+    for name, value in span.attributes.items():
+        is_content = read_number(value) is None and not is_placeholder(value)
+        if is_content and _NAMES_OUTPUT.search(name) and unpacked(value) not in _NOTHING:
+            return not_understood("the attribute", name, value)
+    return None
 
 
 def _finish_reason(reading: Reading) -> str | None:
@@ -159,6 +182,8 @@ def _read_tool(span: RawSpan, reading: Reading, event: SpanEvent) -> None:
         value for holder in (span.attributes, *(body for _, body in span.events)) for value in holder.values()
     )
     event.hidden = event.result is None and (stated is None or any(map(is_placeholder, values)))
+    if event.result is None and event.role == "tool":
+        _note_unread(event, _unknown_output(span))
     if event.error == NO_DETAIL and event.result:
         event.error = event.result
 
@@ -206,13 +231,14 @@ def _read_run(reading: Reading, event: SpanEvent) -> None:
     response = messages.joined(reading.get("responses"))
     event.text = (response.text if "responses" in reading else _reply(reading.get("output"))) or None
     event.finish_reason = _finish_reason(reading) or response.finish_reason
+    _note_unread(event, response.not_understood)
     event.served = messages.joined(reading.get("refusals")).results
     _read_setup(reading, event)
     if event.ending is None and event.finish_reason == "interrupt":
         event.ending, event.error = "paused", None
     elif event.ending is None and (event.finish_reason or "").startswith(("limit_", "max_")):
         event.ending, event.error = "limit", None
-    elif event.text and _OUT_OF_STEPS.match(event.text):
+    elif event.text and _OUT_OF_STEPS.match(str(as_dict(event.text).get("output", event.text))):
         event.ending = event.ending or "limit"
 
 

@@ -7,7 +7,7 @@ Spans = dict[str, SpanEvent]
 
 _CONTENT = (
     *("text", "requested", "served", "results", "history", "instructions", "declared_tools", "finish_reason"),
-    *("model", "input_tokens", "output_tokens", "cost_usd", "earlier"),
+    *("model", "input_tokens", "output_tokens", "cost_usd", "earlier", "unread", "unread_text"),
 )
 
 

@@ -5,13 +5,15 @@ from typing import Any, Final
 
 from afterwit.contracts.spans import CallResult, Exchange, RequestedCall
 from afterwit.ingest.history import CUT, MOST_MESSAGES, NewestMessages
-from afterwit.ingest.messages.blocks import plain_result, unwrapped
+from afterwit.ingest.messages.blocks import ABOUT_TOOLS, plain_result, read_block, unwrapped
 from afterwit.ingest.messages.bodies import finish_reason_of
 from afterwit.ingest.messages.parts import Instructed, NotUnderstood, Requested, Returned, Said
 from afterwit.ingest.messages.reading import opened, parts_of, role_of
 from afterwit.ingest.otlp.raw import as_dict, as_list, event_text, is_placeholder
 from afterwit.text.values import unpacked
 
+# In these roles smolagents tells its model again what its spans hold.
+_RETOLD: Final = ("tool-call", "tool-response")
 _BLOCK_KEYS: Final = frozenset({"type", "text", "json", "toolUse", "toolResult", "reasoningContent"})
 
 
@@ -22,16 +24,17 @@ class Message:
     calls: list[RequestedCall] = field(default_factory=list)
     results: list[CallResult] = field(default_factory=list)
     finish_reason: str | None = None
-    not_understood: bool = False
+    not_understood: NotUnderstood | None = None
 
 
 def _decoded(document: Any) -> dict[str, Any]:
     """Attributes hold lists as JSON text, and a placeholder where content is left out."""
     message = dict(opened(document)) if isinstance(document, dict) else {"content": document}
     for name in ("content", "parts"):
-        content = message.get(name)
-        message[name] = None if is_placeholder(content) else _blocks(content) or content
-    message["tool_calls"] = unpacked(message.get("tool_calls"))
+        if isinstance(content := message.get(name), str):
+            message[name] = None if is_placeholder(content) else _blocks_in_text(content) or content
+    if "tool_calls" in message:
+        message["tool_calls"] = unpacked(message["tool_calls"])
     if "id" in message and role_of(message) == "tool":
         message.setdefault("tool_call_id", message["id"])
     return message
@@ -57,7 +60,8 @@ def read_message(document: Any, default_role: str) -> Message:
             message.results.append(
                 CallResult(call_id=event_text(part.call_id), tool=tool, result=result, failed=part.failed)
             )
-        message.not_understood |= isinstance(part, NotUnderstood)
+        elif isinstance(part, NotUnderstood) and document.get("role") not in _RETOLD:
+            message.not_understood = message.not_understood or part
     message.text = "\n".join(filter(None, texts))
     return message
 
@@ -71,8 +75,12 @@ def joined(responses: list[Any] | None) -> Message:
         [call for message in messages for call in message.calls],
         [result for message in messages for result in message.results],
         messages[-1].finish_reason if messages else None,
-        any(message.not_understood for message in messages),
+        not_understood_in(messages),
     )
+
+
+def not_understood_in(messages: list[Message]) -> NotUnderstood | None:
+    return next((message.not_understood for message in messages if message.not_understood), None)
 
 
 def since_last_response(sent: list[Any]) -> list[Message]:
@@ -137,6 +145,14 @@ def result_text(content: Any) -> str | None:
 
 def _visible(value: Any) -> Any:
     return None if is_placeholder(value) else value
+
+
+def _blocks_in_text(text: str) -> list[dict[str, Any]]:
+    """A reply may be a JSON list of the application's own objects, which is text like any other."""
+    blocks = _blocks(text)
+    found = (part for block in blocks for part in read_block(block))
+    is_own = all(isinstance(part, NotUnderstood) and not ABOUT_TOOLS.search(part.what) for part in found)
+    return [] if blocks and is_own and any(read_block(blocks[0])) else blocks
 
 
 def _blocks(content: Any) -> list[dict[str, Any]]:

@@ -2,7 +2,8 @@
 
 - `incomplete`: the run's span never came.
 - `error`: the run, or the last agent in it, failed or hit a limit; its reply was cut off or filtered; or it
-  ended with no reply after a failure. A limit shows as a `limit_…` finish reason, an answer that smolagents
+  ended with no reply after a failure or an empty answer.
+  A limit shows as a `limit_…` finish reason, an answer that smolagents
   or LangGraph forced, or no reply after a tool that it had used before.
 - `paused`: it ended at an interrupt, at a deferred call, or at a call that has no result.
 - `replied`: otherwise.
@@ -53,10 +54,18 @@ def reply_fields(
         return {}  # Neither the model nor any content is recorded, so a missing reply means nothing.
     if error := _first_error(closing) or next((call.error for call in last_calls if call.error), None):
         return _failed(error, None)
+    if last and not last_calls and _never_answered(last, models):
+        return _failed("the model's last call gave no answer", None)
     if last_calls and _is_unfinished_work(last_calls, calls):
         return _failed(_LIMIT, None)
     # A tool may end the run, and its result is then the reply.
     return {"text": last_calls[-1].ran.result if last_calls and last_calls[-1].ran else None}
+
+
+def _never_answered(last: Node, models: list[Node]) -> bool:
+    """Its output is empty, though the same instrumentation recorded other answers."""
+    is_recorded = any(not node.span.hidden and node.span.source == last.span.source for node in models)
+    return last.span.hidden and is_recorded and not (last.span.output_tokens or last.span.unread)
 
 
 def _follows(call: SpanCall, model: Node) -> bool:

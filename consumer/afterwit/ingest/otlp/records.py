@@ -118,7 +118,9 @@ def _record(span: RawSpan) -> bytes:
     except (RecursionError, ValueError):
         # Attributes that are nested too deeply, or hold broken Unicode, cost only their own span.
         span.events, span.attributes = [], {}
-        return _bounded(skeleton(span).model_copy(update={"source": span.scope, "not_understood": True}))
+        return _bounded(
+            skeleton(span).model_copy(update={"source": span.scope, "unread": "a span's attributes"})
+        )
 
 
 def _bounded(event: SpanEvent) -> bytes:
@@ -140,7 +142,7 @@ def _shrink(event: SpanEvent, text_length: int, list_length: int) -> None:
     for name in _NAMES:
         if (value := getattr(event, name)) and len(value) > _NAME_LENGTH:
             setattr(event, name, clip_text(value, _NAME_LENGTH))
-    for name in ("error", "instructions", "arguments", "result"):
+    for name in ("error", "instructions", "unread_text", "arguments", "result"):
         if (value := getattr(event, name)) and len(value) > text_length:
             setattr(event, name, _clip(value, text_length))
     if len(event.declared_tools or "") > 3 * text_length:

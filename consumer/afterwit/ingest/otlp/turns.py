@@ -1,7 +1,7 @@
 """The second stage: a trace's span events become the ordinary events of its turns."""
 
 import re
-from itertools import takewhile
+from itertools import islice, takewhile
 from typing import Any, NamedTuple
 
 from pydantic import ValidationError
@@ -10,7 +10,7 @@ from afterwit.contracts import events
 from afterwit.contracts.spans import SpanEvent
 from afterwit.ingest.gaps import Gap
 from afterwit.ingest.numbering import numbered_events, with_added_fields
-from afterwit.ingest.otlp.blind_spots import find_gaps
+from afterwit.ingest.otlp.blind_spots import find_gaps, unread_in
 from afterwit.ingest.otlp.calls import SpanCall, find_calls, without_doubles
 from afterwit.ingest.otlp.joining import joined
 from afterwit.ingest.otlp.outcome import reply_fields
@@ -26,6 +26,7 @@ Document = dict[str, Any]
 _Placed = tuple[tuple[int, int, int], Document]
 
 _MOST_RECALLS = 1_000
+_MOST_UNREAD = 50
 # Frameworks take a structured reply as a call of one of these.
 _REPLY_TOOLS = frozenset({FINAL_ANSWER, "final_result"})
 
@@ -35,7 +36,7 @@ def turns_from_spans(records: list[bytes], gaps: set[Gap] | None = None) -> list
     spans: dict[str, SpanEvent] = {}
     cuts: list[Document] = []
     # Sorted, so that the same span wins whichever of two with one id came first.
-    for record in sorted(set(records)):
+    for record in sorted(records):
         try:
             span = SpanEvent.model_validate_json(record)
             spans[span.span_id] = span
@@ -51,15 +52,20 @@ def turns_from_spans(records: list[bytes], gaps: set[Gap] | None = None) -> list
     # Nothing says whose spans were cut; the largest run is the likeliest.
     largest = max(runs, key=lambda run: len(run.nodes), default=None)
     users = [span for span in spans.values() if span.user_id][:_MOST_RECALLS]
-    return [
-        _turn(
-            run,
-            cuts if run is largest else [],
-            recalls if len(runs) == 1 else _overlapping(run, recalls),
-            _user(run, users),
-        )
-        for run in runs
-    ]
+    strangers = [
+        span for span in spans.values() if span.role == "other" and (span.unread or span.not_understood)
+    ][:_MOST_RECALLS]
+    turns = []
+    for run in runs:
+        own = [node.span for node in run.nodes]
+        unread = list(islice(unread_in(own + _overlapping(run, strangers), run.calls), _MOST_UNREAD))
+        if gaps is not None:
+            gaps.update(Gap("unknown_content", span.source) for span, _ in unread if span.unread)
+        # A lost start may have been any run's.
+        its_cuts = [cut for cut in cuts if run is largest or "unread" in cut]
+        its_recalls = recalls if len(runs) == 1 else _overlapping(run, recalls)
+        turns.append(_turn(run, its_cuts, its_recalls, _user(run, users), unread))
+    return turns
 
 
 class _ReadRun(NamedTuple):
@@ -82,16 +88,25 @@ def _user(run: _ReadRun, naming: list[SpanEvent]) -> str | None:
 
 def _overlapping(run: _ReadRun, spans: list[SpanEvent]) -> list[SpanEvent]:
     """Those inside a run, and the application's around it."""
+    if not spans:
+        return []
     start, end = run.nodes[0].span.start_ns, max(node.span.end_ns for node in run.nodes)
     return [span for span in spans if span.start_ns <= end and start <= span.end_ns]
 
 
 def _cut(document: Document) -> Document:
     counts = {name: document.get(name) for name in ("events", "calls", "failures")}
-    return {"operation": events.EVENTS_CUT} | {name: n if type(n) is int else 0 for name, n in counts.items()}
+    cut = {"operation": events.EVENTS_CUT} | {name: n if type(n) is int else 0 for name, n in counts.items()}
+    return cut | ({"unread": document["unread"]} if document.get("unread") else {})
 
 
-def _turn(read: _ReadRun, cuts: list[Document], recalls: list[SpanEvent], user: str | None) -> list[Document]:
+def _turn(
+    read: _ReadRun,
+    cuts: list[Document],
+    recalls: list[SpanEvent],
+    user: str | None,
+    unread: list[tuple[SpanEvent, str]],
+) -> list[Document]:
     run, nodes, calls = read
     models = [node for node in nodes if node.span.role == "model"]
     agents = {_plain(node.agent) for node in nodes if node.agent}
@@ -105,6 +120,7 @@ def _turn(read: _ReadRun, cuts: list[Document], recalls: list[SpanEvent], user: 
     placed = [event for number, call in enumerate(counted) for event in _call_events(number, call)]
     placed += [event for node in models if (event := _model_event(node, reply))]
     placed += [event for node in models if (event := _usage_event(node))]
+    placed += [_unread_event(span, what) for span, what in unread]
     documents = [
         _request_event(nodes, models, agent, user),
         *_recall_events(recalls),
@@ -154,6 +170,11 @@ def _recall_events(recalls: list[SpanEvent]) -> list[Document]:
         for name in ("shown", "withheld", "text_versions")
     }
     return [_event(events.LESSONS_RECALLED, 0, None, **lists)] if recalls else []
+
+
+def _unread_event(span: SpanEvent, what: str) -> _Placed:
+    event = _event(events.UNREAD_CONTENT, span.end_ns, None, unread=what, text=span.unread_text)
+    return (span.start_ns, 1, -1), event
 
 
 def _usage_event(node: Node) -> _Placed | None:

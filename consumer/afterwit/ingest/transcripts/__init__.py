@@ -1,5 +1,5 @@
 """Runs that were saved as messages. Each format is mapped onto one run, `{"id", "agent", "messages"}`."""
 
-from afterwit.ingest.transcripts.runs import is_transcript, transcript_events
+from afterwit.ingest.transcripts.runs import is_transcript, runs_in, transcript_events
 
-__all__ = ["is_transcript", "transcript_events"]
+__all__ = ["is_transcript", "runs_in", "transcript_events"]

@@ -7,11 +7,11 @@ from afterwit.ingest.messages.parts import field, objects, text_field
 from afterwit.ingest.numbering import Document
 
 
-def is_trajectory(document: Document) -> bool:
-    return str(document.get("schema_version")).startswith("ATIF")
+def runs(document: Document) -> list[Document] | None:
+    return [_run(document)] if str(document.get("schema_version")).startswith("ATIF") else None
 
 
-def as_run(trajectory: Document) -> Document:
+def _run(trajectory: Document) -> Document:
     agent, steps = trajectory.get("agent"), objects(trajectory.get("steps"))
     return {name: field(trajectory, name) for name in ("passed", "score", "reward", "session_id")} | {
         "id": field(trajectory, "trajectory_id", "session_id"),

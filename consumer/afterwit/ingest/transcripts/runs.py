@@ -1,22 +1,35 @@
 """Turns one saved run into the events of one turn."""
 
 import hashlib
+import re
 from typing import Any, Final
 
 from afterwit.contracts.events import FEEDBACK, MAX_ID_LENGTH, REPLY, read_number
 from afterwit.errors import Unreadable
-from afterwit.ingest.messages import bodies
+from afterwit.ingest.messages import bodies, cline
 from afterwit.ingest.messages.conversation import Conversation
-from afterwit.ingest.messages.parts import field, objects, text_field
+from afterwit.ingest.messages.parts import NotUnderstood, field, not_understood, objects, text_field
 from afterwit.ingest.messages.reading import is_message, opened, role_of
 from afterwit.ingest.numbering import Document, numbered_events, with_added_fields
-from afterwit.ingest.transcripts import atif
+from afterwit.ingest.otlp.evaluations import feedback_of
+from afterwit.ingest.transcripts import atif, benchmarks, openhands, swe_agent
 from afterwit.text.values import as_text, canonical
 
 # The Responses API keeps one conversation in several lists. The other names each hold all of it.
 _JOINED_LISTS: Final = ("items", "input", "output")
 _WHOLE_LISTS: Final = ("contents", "history", "conversation", "trajectory", "traj", "events")
 _COPIED_FIELDS: Final = ("session_id", "turn_id", "kind", "timestamp")
+_HOLDS_CALLS: Final = re.compile(r"(?i)(?:(?:tool|function)_?(?:call|use|result)|step|action|observation)s$")
+# Each gives the runs of a document in its format, and None for any other.
+_FORMATS: Final = (atif.runs, swe_agent.runs, openhands.runs, benchmarks.inspect_runs, benchmarks.tau2_runs)
+
+
+def runs_in(document: Document) -> list[Document]:
+    """The runs that an object holds, in any format. Raises `Unreadable`."""
+    if "operation" in document or "event" in document:
+        return []
+    mapped = next(filter(None, (runs(document) for runs in _FORMATS)), None)
+    return mapped or ([document] if is_transcript(document) else [])
 
 
 def is_transcript(document: object) -> bool:
@@ -25,40 +38,36 @@ def is_transcript(document: object) -> bool:
         return bool(document) and is_message(document[0])
     if not isinstance(document, dict) or "operation" in document or "event" in document:
         return False
-    if atif.is_trajectory(document) or ("messages" in document and ("id" in document or "agent" in document)):
+    if "messages" in document and ("id" in document or "agent" in document):
         return True  # Even if it is broken, so that the reason gets reported.
     lists = (_list(document, name) for name in ("messages", *_JOINED_LISTS, *_WHOLE_LISTS))
     return any(map(is_transcript, (*lists, _list(document.get("values"), "messages"))))
 
 
-def transcript_events(
-    document: Any, fallback_id: str | None = None, not_understood: set[str] | None = None
-) -> list[Document]:
-    """A run with no id of its own and no `fallback_id` is named by its content.
-
-    A sentence for each kind of block or role that cannot be read is added to `not_understood`.
-    """
+def transcript_events(document: Any, fallback_id: str | None = None) -> list[Document]:
+    """A run with no id of its own and no `fallback_id` is named by its content."""
     run = document if isinstance(document, dict) else {"messages": document}
-    run = atif.as_run(run) if atif.is_trajectory(run) else run
     messages = _messages(run)
     conversation = Conversation()
-    for number, message in enumerate(messages + _response(run, messages), 1):
+    readable = list(cline.as_messages(messages)) if cline.claims(messages) else messages
+    for number, message in enumerate(readable + _response(run, messages), 1):
         if not isinstance(message, dict):
             raise Unreadable("not_a_transcript", f"message {number} is not an object")
         conversation.add(message)
+    for part in () if conversation.has_calls else _calls_beside(run):
+        conversation.note_unread(part)
+    conversation.end(run.get("ended_with"), bodies.finish_reason_of(run))
     if not conversation.events:
         raise Unreadable("not_a_transcript", "no message is from a user, an agent or a tool")
-    conversation.end(run.get("ended_with"), bodies.finish_reason_of(run))
-    if not_understood is not None:
-        not_understood |= conversation.not_understood
 
-    events = conversation.events
+    events = conversation.with_unread()
     instructions = bodies.instructions_in(run) or bodies.instructions_of("\n".join(conversation.instructions))
     setup = {
         "instructions": instructions,
         "tools": bodies.declared_tools(bodies.tools_in(run)),
         "agent_version": text_field(run, "agent_version"),
         "user_id": _user(run),
+        "unread": run.get("unread"),
         "history": run.get("history") if "messages" in run else None,
     }
     events[0] = with_added_fields(events[0], setup)
@@ -67,12 +76,20 @@ def transcript_events(
         _before_reply(events, bodies.usage_event(run, tokens))
     if feedback := _feedback(run):
         _before_reply(events, feedback)
+    for evaluation in filter(None, map(feedback_of, objects(run.get("evaluations")))):
+        _before_reply(events, evaluation)
 
     envelope = {name: run[name] for name in _COPIED_FIELDS if run.get(name) is not None}
     envelope["trace_id"] = _trace_id(run, fallback_id, messages)
     if run.get("agent"):
         envelope["agent"] = as_text(run["agent"])
     return numbered_events(envelope, events)
+
+
+def _calls_beside(run: Document) -> list[NotUnderstood]:
+    """Lists that may hold the calls which the messages lack."""
+    named = (name for name, value in run.items() if isinstance(value, list) and value)
+    return [not_understood("the field", name, run[name]) for name in named if _HOLDS_CALLS.search(name)]
 
 
 def _user(run: Document) -> str | None:

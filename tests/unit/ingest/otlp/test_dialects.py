@@ -256,15 +256,20 @@ def test_setup_tokens_and_lessons_reach_the_turn_and_move_no_step():
 @pytest.mark.parametrize(
     ("evaluation", "expected"),
     [
-        ({"score.value": 0.2}, {"score": 0.2}),
+        ({"score.value": 0.2}, {"raw_score": 0.2}),
+        ({"score.value": 0.2, "name": "Correctness"}, {"score": 0.2, "by": "Correctness"}),
+        ({"score.value": 4, "name": "correctness"}, {"raw_score": 4, "by": "correctness"}),
+        ({"score.value": -1, "name": "thumbs"}, {"score": 0, "by": "thumbs"}),
+        ({"score.label": "negative", "name": "pii"}, None),
+        ({"score.label": "negative", "name": "feedback"}, {"passed": False, "by": "feedback"}),
         ({"score.value": 4, "score.label": "Pass"}, {"passed": True}),
         (
             {"score.label": "not_relevant", "explanation": "Off topic."},
             {"passed": False, "comment": "Off topic."},
         ),
-        ({"score.value": 4}, {"score": 4}),
+        ({"score.value": 4}, {"raw_score": 4}),
         ({"score.label": "formal"}, None),
-        ({"score.value": 0, "name": "toxicity"}, None),
+        ({"score.value": 0, "name": "toxicity"}, {"raw_score": 0, "by": "toxicity"}),
     ],
 )
 def test_an_evaluation_on_a_span_or_in_a_log_is_feedback(evaluation, expected):

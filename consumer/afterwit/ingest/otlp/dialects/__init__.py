@@ -10,6 +10,7 @@ from afterwit.ingest.otlp.dialects import (
     mcp,
     mlflow,
     openinference,
+    sentry,
     traceloop,
     vercel,
 )
@@ -17,7 +18,7 @@ from afterwit.ingest.otlp.dialects.reading import Dialect, Reading
 from afterwit.ingest.otlp.raw import RawSpan, event_text, unquoted
 
 # A span often speaks several dialects. For each fact, the first that states it is believed.
-FRAMEWORKS: tuple[Dialect, ...] = (mcp, adk, dspy, llamaindex, vercel, langfuse, langsmith, mlflow)
+FRAMEWORKS: tuple[Dialect, ...] = (mcp, adk, dspy, llamaindex, vercel, langfuse, langsmith, mlflow, sentry)
 CONVENTIONS: tuple[Dialect, ...] = (genai, traceloop, openinference)
 # The end user is often named on a span that no dialect reads, such as a web server's.
 _USER_KEYS = (

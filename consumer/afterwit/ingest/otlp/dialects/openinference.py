@@ -3,6 +3,7 @@
 from typing import Any, Final
 
 from afterwit.contracts.spans import Role
+from afterwit.ingest.messages.bodies import responses_in
 from afterwit.ingest.otlp.dialects.reading import Reading, kept_by_provider
 from afterwit.ingest.otlp.raw import RawSpan, as_dict, as_list, first, numbered
 from afterwit.text.values import unpacked
@@ -39,7 +40,8 @@ def read(span: RawSpan) -> Reading:
         task=first(task, "task", "input", "question", "query") if isinstance(task, dict) else task,
         messages=flattened_messages(span, "llm.input_messages."),
         omits_earlier=_omits_earlier(span) if role == "model" else None,
-        responses=flattened_messages(span, "llm.output_messages."),
+        responses=flattened_messages(span, "llm.output_messages.")
+        or (_body(span) if role == "model" else None),
         tools=[tool.get("tool.json_schema") for tool in numbered(span.attributes, "llm.tools.")] or None,
         model=span.get("llm.model_name"),
         input_tokens=span.get("llm.token_count.prompt"),
@@ -47,6 +49,12 @@ def read(span: RawSpan) -> Reading:
         cost_usd=span.get("llm.cost.total"),
         finish_reason=span.get("llm.finish_reason"),
     )
+
+
+def _body(span: RawSpan) -> list[Any] | None:
+    """A span that was written by hand may hold only the provider's response."""
+    body = as_dict(span.get("output.value"))
+    return responses_in(body) if body.keys() & {"role", "choices", "candidates"} else None
 
 
 def _omits_earlier(span: RawSpan) -> Any:
