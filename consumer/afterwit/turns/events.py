@@ -63,6 +63,7 @@ class Event(msgspec.Struct, gc=False):
     cost_usd: Any = None
     passed: Any = None
     score: Any = None
+    raw_score: Any = None
     comment: Any = None
     record: Any = None  # The bytes that it was read from.
 

@@ -35,7 +35,7 @@ def read_feedback(event: Event, redactor: Redactor, scales: Scales | None = None
         if (passed := read_flag(event.passed)) is None:
             raise Unreadable("bad_passed", "feedback: passed must be true or false")
     elif score is None:
-        if event.fields().get("raw_score") is not None:
+        if event.raw_score is not None:
             raise UnknownScale(redactor.clip(event.by or "unnamed", _LONGEST_NAME))
         raise Unreadable("no_verdict", "feedback needs passed, or a score from 0 to 1")
     else:
@@ -50,7 +50,7 @@ def read_feedback(event: Event, redactor: Redactor, scales: Scales | None = None
 
 def _score(event: Event, scale: tuple[float, float] | None) -> float | None:
     """From 0, the worst, to 1."""
-    stated = event.fields().get("raw_score") if scale and event.score is None else event.score
+    stated = event.raw_score if scale and event.score is None else event.score
     if stated in (None, ""):
         return None
     worst, best = scale if scale and event.passed is None else (0, 1)
