@@ -80,6 +80,9 @@ class Failure(BaseModel):
     signature_v1: str | None = Field(
         None, description="Its signature by the first release's recipe. Null in that release's records."
     )
+    earlier_signature: str | None = Field(
+        None, description="What the signature would be without masking, if personal data was in its pattern."
+    )
 
 
 class Loop(BaseModel):
@@ -102,6 +105,9 @@ class Signal(BaseModel):
     tool: str | None = None
     step: int | None = None
     pattern: str | None = Field(None, description="For a run's error: the error without what varies.")
+    earlier_signature: str | None = Field(
+        None, description="What the signature would be without masking, if personal data was in its pattern."
+    )
 
 
 class Finding(BaseModel):

@@ -72,6 +72,7 @@ def _excerpt(turn: Turn, calls: list[Call], length: int, redactor: Redactor) -> 
         text = as_text(given)
         return redactor.value(given) if len(text) <= length else redactor.clip_middle(text, length)
 
+    plain = redactor.of_secrets_only()
     said: dict[str, list[int]] = {REQUEST: [], USER_MESSAGE: [], REPLY: []}
     for index, event in enumerate(turn.events):
         if event.text and event.operation in said:
@@ -86,7 +87,7 @@ def _excerpt(turn: Turn, calls: list[Call], length: int, redactor: Redactor) -> 
             ExcerptCall(
                 call=call.number,
                 step=turn.step_of(call.start),
-                tool=redactor.clip(call.tool, max(length // 3, 60)),
+                tool=plain.clip(call.tool, max(length // 3, 60)),
                 arguments=arguments(call.request.arguments),
                 result=clipped(call.error or message_of(call.result), length),
                 failed=call.error is not None,

@@ -1,5 +1,6 @@
 """Describes a turn's failures, as many as a reflection has room for."""
 
+import re
 from typing import Any, Final, NamedTuple
 
 from afterwit.contracts.events import GATE_BLOCKED
@@ -25,6 +26,7 @@ _MOST_BYTES: Final = 90_000
 _FEW: Final = 8  # So few always fit.
 _LONGEST_ERROR: Final = 500
 _READ_FOR_PATTERN: Final = 2000
+_WORD = re.compile(r"\w+")
 
 
 class Description(NamedTuple):
@@ -33,16 +35,30 @@ class Description(NamedTuple):
     shown: str
     pattern: str
     pattern_v1: str
+    unmasked: "Description | None" = None
+    """Set where the patterns would hold personal data. Only digests of these may leave."""
 
 
 def described(error: str, redactor: Redactor, arguments: Any = None) -> Description:
-    """A stack trace is shown from its cause on."""
-    cause = redactor.clip(error[cause_offset(error) :], _READ_FOR_PATTERN)
-    shown = cause if len(cause) <= _LONGEST_ERROR else redactor.clip(cause, _LONGEST_ERROR)
+    """A stack trace is shown from its cause on. Masking changes a pattern only by taking words out of it."""
+    error = error[cause_offset(error) :]
+    plain = redactor.of_secrets_only()
+    cause = plain.clip(error, _READ_FOR_PATTERN)
+    masked = cause if plain is redactor else redactor.clip(error, _READ_FOR_PATTERN)
+    shown = masked if len(masked) <= _LONGEST_ERROR else redactor.clip(masked, _LONGEST_ERROR)
+    description = Description(shown, *_patterns(cause, arguments))
+    if masked == cause:
+        return description
+    patterns = _patterns(masked, redactor.value(arguments))
+    pairs = zip(description[1:3], patterns, strict=True)
+    if all(set(_WORD.findall(before)) <= set(_WORD.findall(after)) for before, after in pairs):
+        return description
+    return Description(shown, *patterns, unmasked=description)
+
+
+def _patterns(cause: str, arguments: Any) -> tuple[str, str]:
     clearer, pattern_v1 = without_unknown_word(clarified(cause), arguments), pattern_v1_of(cause, arguments)
-    return Description(
-        shown, pattern_v1 if clearer == cause else pattern_v1_of(clearer, arguments), pattern_v1
-    )
+    return pattern_v1 if clearer == cause else pattern_v1_of(clearer, arguments), pattern_v1
 
 
 def failure_path(
@@ -64,7 +80,7 @@ def _failure(
     call = setback.call
     index = call.end or 0
     event = turn.events[index]
-    error, pattern, pattern_v1 = described(call.error or "", redactor, call.request.arguments)
+    error, pattern, pattern_v1, unmasked = described(call.error or "", redactor, call.request.arguments)
     stopped: Category | None = None
     if call.number is None:
         stopped = "check_failed"
@@ -73,6 +89,10 @@ def _failure(
     category = stopped or category_of(pattern, _fields_named(pattern, turn, call))
     action = setback.attempt.action and name(setback.attempt.action)
     tool, role = name(call.tool), call.request.agent or event.agent
+    earlier = None
+    if unmasked:
+        pattern_v1, guess = unmasked.pattern_v1, stopped or category_of(unmasked.pattern)
+        earlier = signature_v2(tool, action, guess, unmasked.pattern, setback.attempt.is_command)
     return Failure(
         call=call.number,
         step=turn.step_of(index),
@@ -88,6 +108,7 @@ def _failure(
         by=name(event.by) if event.by else None,
         action=action,
         repair=repairs.of(setback, category),
+        earlier_signature=earlier,
         signature_v1=failure_signature(tool, stopped or category_by_words(pattern_v1), pattern_v1),
     )
 

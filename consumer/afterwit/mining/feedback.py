@@ -29,7 +29,7 @@ def feedback_in(activity: Activity, redactor: Redactor) -> Feedback | None:
     """Feedback that cannot be read is passed over here; the stream counts it."""
     given = []
     if events := [event for event in activity.notes if event.operation == FEEDBACK]:
-        redactor = redactor.knowing(activity.inputs())
+        redactor = activity.inform(redactor)
     for event in events:
         with suppress(Unreadable):
             given.append(read_feedback(event, redactor))

@@ -78,6 +78,8 @@ def earlier_signatures(reflection: Reflection, finding: Finding) -> list[str]:
     if finding.kind == "cause" and finding.name:
         found.append(signature_of(finding.name, finding.tool or ""))
     failures = failures_behind(reflection, finding)
+    found += (each.earlier_signature for each in reflection.signals if each.signature == finding.signature)
+    found += (failure.earlier_signature for failure in failures)
     found += (failure.signature_v1 for failure in failures)
     for failure in failures[:1]:
         if failure.pattern and failure.category in GUESSED:

@@ -17,6 +17,7 @@ from afterwit.contracts.reflection import (
     Spent,
 )
 from afterwit.mining.calls.activity import Call
+from afterwit.text.redaction import People
 from afterwit.turns.turn import Turn
 
 
@@ -27,6 +28,8 @@ class MinedTurn(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     calls: list[Call]
     failed_calls: list[Call]
     """Failed checks too. It has them all, where `failure_path` is bounded."""
+    people: People
+    """For `Redactor.knowing`, which then numbers them as the reflection does."""
 
     # From here on, each field is the reflection's of the same name: redacted and bounded.
     reflection_id: str

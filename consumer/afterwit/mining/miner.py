@@ -60,8 +60,8 @@ class Miner:
         if activity.failed:
             drop_false_alarms(activity, self._actions)
         agent, outcome = name(activity.agent or DEFAULT_AGENT), activity.outcome
-        if knows_secrets := bool(activity.failed) or outcome == "error":
-            redactor = redactor.knowing(activity.inputs())
+        if activity.failed or activity.unread or outcome == "error":
+            redactor = activity.inform(redactor)
 
         setbacks: list[Setback] = []
         path: list[Failure] = []
@@ -107,13 +107,14 @@ class Miner:
         excerpt = None
         is_notable = signature is not None or priority >= HIGH_PRIORITY
         if self._excerpts == "all" or (is_notable and self._excerpts == "notable"):
-            informed = redactor if knows_secrets else redactor.knowing(activity.inputs())
+            informed = activity.inform(redactor)
             excerpt = excerpt_of(turn, activity, path, found, informed, whole=self._excerpts == "all")
         version = as_text(activity.agent_version).strip()
         mined = MinedTurn(
             turn=turn,
             calls=activity.calls,
             failed_calls=activity.failed,
+            people=activity.people,
             reflection_id=turn.reflection_id,
             agent=agent,
             agent_version=name(version) if version else None,

@@ -82,7 +82,7 @@ def corrections_of(activity: Activity, redactor: Redactor) -> Corrections | None
         redactor.clip(which, _LONGEST_CEILING) for which in ends(list(ceilings), _MOST_CEILINGS)
     ]
     if postmortem:
-        redactor = redactor.knowing(activity.inputs())
+        redactor = activity.inform(redactor)
         category: Any = postmortem.get("category")
         corrections.postmortem = Postmortem(
             lesson=redactor.clip(as_text(postmortem["lesson"]), _LONGEST_POSTMORTEM),

@@ -39,7 +39,7 @@ class LateCritic:
         self._store = store
         self._broker = broker
         self._settings = settings
-        redactor = Redactor(settings.redact)
+        redactor = Redactor.of(settings)
         self._miner = Miner(settings, redactor)
         self._judge = Judge(settings, redactor, self.metrics)
 

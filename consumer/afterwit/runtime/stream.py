@@ -38,7 +38,7 @@ class Pipeline:
     def __init__(self, settings: PipelineSettings, *, dry_run: bool = False) -> None:
         self.settings = settings
         self.metrics = Metrics()
-        self.redactor = Redactor(settings.redact)
+        self.redactor = Redactor.of(settings)
         self.miner = Miner(settings, self.redactor)
         self.ranker_file = RankerFile(settings.ranker) if settings.ranker else None
         self.judge = Judge(settings, self.redactor, self.metrics, dry_run=dry_run)

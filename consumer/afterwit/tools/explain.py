@@ -61,7 +61,7 @@ async def find_reflections(cluster: Cluster, topic: str, wanted: str) -> list[Re
 
 async def explain(cluster: Cluster, reflection: Reflection, settings: ExplainSettings) -> Explanation:
     """Reads the reflection's events again, by their offsets."""
-    redactor = Redactor(settings.redact)
+    redactor = Redactor.of(settings)
     is_failure = Miner(settings, redactor).is_failure
     turn, note = await read_back(cluster, reflection, settings.topic, settings, is_failure)
     return Explanation(
@@ -71,7 +71,7 @@ async def explain(cluster: Cluster, reflection: Reflection, settings: ExplainSet
 
 def _shown(turn: Turn, reflection: Reflection, redactor: Redactor) -> list[ShownEvent]:
     documents = [event.fields() for event in turn.events]
-    redactor = redactor.knowing(documents)
+    redactor = redactor.knowing(event.record for event in turn.events)
     cited, failed = set(reflection.evidence or ()), {failure.step for failure in reflection.failure_path}
     return [
         ShownEvent(

@@ -36,4 +36,6 @@ def by_salience(mined: MinedTurn, key: list[int]) -> Iterator[int]:
 
 
 def knowing_secrets_of(mined: MinedTurn, key: list[int], redactor: Redactor) -> Redactor:
-    return redactor.knowing(mined.turn.events[index].record for index in by_salience(mined, key))
+    return redactor.knowing(
+        (mined.turn.events[index].record for index in by_salience(mined, key)), mined.people
+    )

@@ -8,6 +8,7 @@ failure belongs to the agent that made the call, and a failed check to the role 
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import chain
+from operator import attrgetter
 from typing import Any, Final
 
 import msgspec
@@ -27,6 +28,7 @@ from afterwit.contracts.events import (
 from afterwit.contracts.reflection import Cut, Outcome
 from afterwit.mining.calls.purposes import Purpose, declared_purpose, purpose_of, purpose_of_transfer
 from afterwit.mining.calls.results import NO_MESSAGE, FailureRules
+from afterwit.text.redaction import People, Redactor
 from afterwit.text.tool_names import LONGEST_NAME, tidied
 from afterwit.text.values import as_text
 from afterwit.turns.events import Event
@@ -38,6 +40,7 @@ UNNAMED: Final = "unknown"
 _TALK: Final = frozenset({REQUEST, USER_MESSAGE, AGENT_MESSAGE})
 _WORK: Final = CALL_ENDS | _TALK | {CALL_STARTED, CHECK_FAILED}
 _CONTROL, _TRANSFER = Purpose.CONTROL, Purpose.TRANSFER
+_record = attrgetter("record")
 
 
 class Call(msgspec.Struct, gc=False):
@@ -56,6 +59,7 @@ class Call(msgspec.Struct, gc=False):
 class Activity(msgspec.Struct, gc=False):
     """What a turn holds. `failed` is in the order in which the calls were requested."""
 
+    people: People
     calls: list[Call] = []
     failed: list[Call] = []
     talk: list[Event] = []
@@ -71,8 +75,14 @@ class Activity(msgspec.Struct, gc=False):
     requested: int = 0  # All calls, those in gaps too.
     hidden: int = 0  # Results that the instrumentation left out.
     last_cut_call: int = -1  # The index of the last gap that held a call.
+    informed: Redactor | None = None
 
-    def inputs(self) -> Iterator[Any]:
+    def inform(self, redactor: Redactor) -> Redactor:
+        """One that knows the turn's secrets and people. That takes work, so ask only for text that leaves."""
+        self.informed = self.informed or redactor.knowing(self._inputs(), self.people)
+        return self.informed
+
+    def _inputs(self) -> Iterator[Any]:
         """Where a secret that an error echoes may first have been named, likeliest first."""
         for call in chain(self.failed, self.calls):
             yield call.request.arguments
@@ -91,7 +101,7 @@ class Activity(msgspec.Struct, gc=False):
 
 
 def read_activity(turn: Turn, rules: FailureRules) -> Activity:
-    activity = Activity()
+    activity = Activity(People(map(_record, turn.events)))
     calls, failed = activity.calls, activity.failed
     # Most calls end before the next one starts, and never enter `waiting`.
     latest: Call | None = None

@@ -62,10 +62,10 @@ class Repeats(NamedTuple):
 
 
 def find_repeats(calls: list[Call], events: list[Event]) -> Repeats | None:
-    if len(calls) < LOOP_THRESHOLD:
+    # A loop and a cycle each take at least two repeats.
+    if len({call.tool for call in calls}) > len(calls) - 2:
         return None
     requests = [(call.tool, canonical(call.request.arguments)) for call in calls]
-    # A loop and a cycle each take at least two repeats.
     if len(set(requests)) > len(calls) - 2:
         return None
     asked_at = [index for index, event in enumerate(events) if event.operation == USER_MESSAGE]

@@ -99,6 +99,7 @@ _TELLING_FIELDS = frozenset(
     {"error", "Error", "errors", "errorMessage", "error_message", "isError", "is_error", "ok", "success"}
     | {*_HTTP_FIELDS, *EXIT_FIELDS, *_WRAPPED_FIELDS, *_LIST_FIELDS, "stdout", "message"}
 )
+_SIGNS_IN_A_RECORD = _TELLING_FIELDS - {*_HTTP_FIELDS, "message"}
 # An object with only these fields speaks of the call itself. Any other is a record that the call fetched.
 _ENVELOPE_FIELDS = _TELLING_FIELDS - {*_LIST_FIELDS, "stdout"} | {
     *("type", "annotations", "meta", "_meta", "jsonrpc", "extensions", "headers", "body"),
@@ -192,6 +193,9 @@ def _error_in_text(text: str, depth: int) -> str | None:
 
 def _error_in_fields(result: dict[str, Any], depth: int) -> str | None:
     get = result.get
+    # The commonest case: a record that has a status or a message of its own.
+    if "id" in result and _SIGNS_IN_A_RECORD.isdisjoint(result):
+        return None
     if _is_true(get("isError")) or _is_true(get("is_error")):
         return message_of(result) or NO_MESSAGE
     error = get("error") or get("Error") or get("errorMessage") or get("error_message")

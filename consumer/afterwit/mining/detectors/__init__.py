@@ -53,6 +53,6 @@ def _signal(detector: Detector, hit: Hit, weight: float, turn: Turn, seen: Evide
     if hit.at_end:
         signal.step = turn.step_of(activity.reply_index if activity.reply else len(turn.events) - 1)
     if detector.advice and not detector.is_suspicion:
-        signal.pattern = hit.pattern
+        signal.pattern, signal.earlier_signature = hit.pattern, hit.earlier_signature
         signal.signature = hit.signature or signature_of(detector.name, signal.tool or "")
     return signal

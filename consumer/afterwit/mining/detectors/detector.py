@@ -56,6 +56,7 @@ class Hit(msgspec.Struct, gc=False):
     pattern: str | None = None
     signature: str | None = None
     """By default, a digest of the detector's name and the call's tool."""
+    earlier_signature: str | None = None
 
 
 class Detector:

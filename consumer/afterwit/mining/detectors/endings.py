@@ -31,8 +31,13 @@ class RunError(Detector):
         if reply := seen.activity.reply:
             error = "" if isinstance(reply.fatal_error, bool) else as_text(reply.fatal_error)
             # A signal has no second signature, so it keeps to version 1.
-            pattern = described(error, seen.redactor).pattern_v1
-            yield Hit(at_end=True, pattern=pattern, signature=failure_signature("", self.name, pattern))
+            _, _, pattern, unmasked = described(error, seen.redactor)
+            yield Hit(
+                at_end=True,
+                pattern=pattern,
+                signature=failure_signature("", self.name, pattern),
+                earlier_signature=failure_signature("", self.name, unmasked.pattern_v1) if unmasked else None,
+            )
 
 
 class Incomplete(Detector):

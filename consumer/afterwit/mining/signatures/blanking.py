@@ -10,6 +10,7 @@ from typing import Final
 
 from afterwit.mining.signatures.codes import KEPT, with_codes_marked
 from afterwit.mining.signatures.naming import with_names_replaced
+from afterwit.text.redaction import PLACEHOLDER
 
 BLANK: Final = "<*>"
 VALUE: Final = "0"
@@ -20,6 +21,7 @@ _DISGUISED = re.compile(
     r"|\bHTTP[_-]?(?=[45]\d\d\b)"
 )
 _VALUES: Final = (
+    PLACEHOLDER,
     re.compile(r"\[redacted[^\]]{0,40}\]", re.IGNORECASE),
     re.compile(r"\b[a-zA-Z][\w+.-]{0,20}://[^\s'\"<>]*[^\s'\"<>.,:;)\]]"),
     # Quoted; an apostrophe inside a word neither opens nor closes.

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 from typing import Final
 
 from afterwit.mining.calls.exits import exit_in
@@ -75,6 +76,7 @@ def cause_offset(error: str) -> int:
     return 0
 
 
+@lru_cache(maxsize=1024)
 def error_line_of(error: str) -> str:
     """One line. `error` is already clipped."""
     error = _TAG.sub("", ANSI.sub("", error))
@@ -149,6 +151,7 @@ def _fields(document: str) -> list[str]:
     return [found[name] for name in names[:_MOST_FIELDS]]
 
 
+@lru_cache(maxsize=1024)
 def clarified(error: str) -> str:
     """Rewrites an error so that its cause decides its pattern, where version 1 of the recipe missed it."""
     if not error.isascii():

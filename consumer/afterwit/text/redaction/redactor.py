@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, lru_cache
 from itertools import islice
-from typing import Any, Final
+from typing import TYPE_CHECKING, Any, Final
 from urllib.parse import quote, unquote
 
 import msgspec
@@ -15,8 +15,12 @@ import re2
 from afterwit.errors import Stop
 from afterwit.text.redaction.named import NAMED_RULES
 from afterwit.text.redaction.names import ORDINARY_WORDS, holds, names_next_item
+from afterwit.text.redaction.people import People
 from afterwit.text.redaction.rule import MARK, MARK_BYTES, OPTIONS, Rule, Span
 from afterwit.text.redaction.shaped import SHAPED_RULES, is_card_number
+
+if TYPE_CHECKING:
+    from afterwit.settings.redaction import RedactionSettings
 
 # Past any of these limits, what is left is withheld unread.
 MAX_CANDIDATES: Final = 10_000
@@ -26,10 +30,12 @@ _MAX_PASSES: Final = 5
 
 # How far beyond a cut the rules read, to recognise a secret that lies across it.
 _MARGIN: Final = 8192
+_PEOPLE_MARGIN: Final = 160
 _ELLIPSIS: Final = "…"
 
 _MAX_KNOWN: Final = 256
 _LEARN_BYTES_EACH: Final = 1 << 16
+_PEOPLE_BYTES_EACH: Final = 1 << 21
 _LEARN_BYTES: Final = 1 << 21
 _LEARN_CANDIDATES: Final = 2000
 
@@ -39,7 +45,9 @@ _quoted_strings = re.compile(rb"""["']([^"'\\]{4,}+)\\*+["']""").findall
 class Redactor:
     """Redacting twice changes nothing more. Half of a surrogate pair comes out as `?`."""
 
-    def __init__(self, patterns: Sequence[str] = ()) -> None:
+    def __init__(self, patterns: Sequence[str] = (), masks_people: bool = True) -> None:
+        self._masks_people = masks_people
+        self._people: People | None = None
         self._rules, self._matching_rules = _compile(tuple(patterns))
         self._known: tuple[bytes, ...] = ()
         # The same keys and names come up in turn after turn.
@@ -47,12 +55,21 @@ class Redactor:
             lambda text: text.isascii() and not self._matching_rules(text.encode())
         )
 
-    def knowing(self, values_found_in: Iterable[Any]) -> "Redactor":
-        """A redactor that also removes the credentials that these values hold, wherever they recur.
+    @classmethod
+    def of(cls, settings: "RedactionSettings") -> "Redactor":
+        return cls(settings.redact, masks_people=settings.personal_data == "mask")
+
+    def knowing(self, values_found_in: Iterable[Any], people: People | None = None) -> "Redactor":
+        """A redactor that also removes these values' credentials and personal data, wherever they recur.
 
         An error often echoes a password without the name that gave it away in the call's arguments.
         The values may be parsed JSON, text or records; the earliest are read first, within bounds.
+        Give a turn's own `people`, so that all that is shown of it numbers them alike.
         """
+        if people is None:
+            values_found_in = list(values_found_in)
+            people = self._people or People(_as_bytes(value, _PEOPLE_BYTES_EACH) for value in values_found_in)
+        people = people if self._masks_people and people.read() else None
         known = set(self._known)
         room, candidates = _LEARN_BYTES, _LEARN_CANDIDATES
         for value in values_found_in:
@@ -60,22 +77,39 @@ class Redactor:
                 break
             if value is None:
                 continue
-            data = self._as_bytes(value)
+            data = _as_bytes(value, _LEARN_BYTES_EACH)
             room -= len(data) + 64
             for secret in islice(self._credentials(data), candidates):
                 candidates -= 1
                 if secret and len(known) < _MAX_KNOWN:
                     known.update(_spellings(secret))
-        if len(known) == len(self._known):
+        if len(known) == len(self._known) and people is self._people:
             return self
         informed = copy.copy(self)
-        informed._known = tuple(sorted(known))
+        informed._known, informed._people = tuple(sorted(known)), people
         return informed
 
+    def of_secrets_only(self) -> "Redactor":
+        if self._people is None:
+            return self
+        plain = copy.copy(self)
+        plain._people = None
+        return plain
+
     def text(self, text: str) -> str:
+        return self._masked(self._without_secrets(text))
+
+    def _masked(self, text: str) -> str:
+        if self._people and (spans := self._people.spans(data := text.encode())):
+            return _replace(data, spans, 0, len(data)).decode(errors="replace")
+        return text
+
+    def _without_secrets(self, text: str) -> str:
         if len(text) <= _SHORT and not self._known and self._is_harmless(text):
             return text
         data = text.encode(errors="replace")
+        if not (self._known or self._matching_rules(data)):
+            return data.decode()
         for _ in range(_MAX_PASSES):
             spans = self._spans(data, len(data))
             # A mark can expose a neighbour, by giving it the word boundary that it lacked.
@@ -104,6 +138,10 @@ class Redactor:
         tail = limit // 3
         if len(text) <= limit or tail == 0:
             return self.clip(text, limit)
+        # Most texts hold no secret, and one look at the whole is quicker than two at its ends.
+        if len(text) <= _MARGIN and self._without_secrets(text) == text:
+            text = self._masked(text)
+            return text if len(text) <= limit else text[: limit - tail - 1] + _ELLIPSIS + text[-tail:]
         return self.clip(text, limit - tail) + self._part(text, len(text) - tail, len(text))[-tail:]
 
     def value(self, value: Any) -> Any:
@@ -116,6 +154,8 @@ class Redactor:
         if value is None or isinstance(value, bool | float):
             return value
         if isinstance(value, int):
+            if self._people and 1000 <= value < 10**30 and self._people.spans(b"%d" % value):
+                return self.text(str(value))
             return MARK if 10**12 <= value < 10**19 and is_card_number(b"%d" % value) else value
         if depth == 0:
             return MARK
@@ -149,7 +189,18 @@ class Redactor:
             for piece in (text[max(0, start - _MARGIN) : start], text[start:end], text[end : end + _MARGIN])
         )
         data, stop = before + part + after, len(before) + len(part)
-        return self.text(_replace(data, self._spans(data, stop), len(before), stop).decode(errors="replace"))
+        spans = self._spans(data, stop)
+        if self._people:
+            # Only what lies across a cut. The rest waits until the secrets are gone, e-mail addresses too.
+            for cut in {len(before), stop} - {0, len(data)}:
+                offset = max(0, cut - _PEOPLE_MARGIN)
+                near = self._people.spans(data[offset : cut + _PEOPLE_MARGIN])
+                spans += (
+                    Span(offset + span.start, offset + span.end, span.replacement)
+                    for span in near
+                    if span.start < cut - offset < span.end
+                )
+        return self.text(_replace(data, spans, len(before), stop).decode(errors="replace"))
 
     def _spans(self, data: bytes, stop: int) -> list[Span]:
         """The secrets that start before `stop`, in no order."""
@@ -182,15 +233,17 @@ class Redactor:
                 else:
                     yield secret
 
-    def _as_bytes(self, value: Any) -> bytes:
-        if isinstance(value, str):
-            return value[:_LEARN_BYTES_EACH].encode(errors="replace")
-        if isinstance(value, bytes):
-            return value[:_LEARN_BYTES_EACH].decode(errors="replace").encode()
-        try:
-            return self._as_bytes(msgspec.json.encode(value))
-        except (TypeError, ValueError, OverflowError, RecursionError):
-            return b""
+
+def _as_bytes(value: Any, most: int) -> bytes:
+    if isinstance(value, str):
+        return value[:most].encode(errors="replace")
+    if isinstance(value, bytes):
+        return value[:most].decode(errors="replace").encode()
+    try:
+        data = msgspec.json.encode(value)
+        return data if len(data) <= most else _as_bytes(data, most)
+    except (TypeError, ValueError, OverflowError, RecursionError):
+        return b""
 
 
 @cache

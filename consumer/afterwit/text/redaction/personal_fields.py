@@ -1,0 +1,149 @@
+"""Finds personal data by what introduces it: a field's name, or a phrase such as "my name is".
+
+It reads text, not parsed JSON, so that JSON inside a string, Python's `repr`, `key: value` lines and a record
+that was cut off all read alike.
+"""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import Final, Literal, get_args
+
+import re2
+
+from afterwit.text.common_words import is_common
+from afterwit.text.redaction.names import ORDINARY_WORDS
+from afterwit.text.redaction.rule import OPTIONS
+
+Kind = Literal["NAME", "ADDRESS", "POSTCODE", "BIRTH DATE", "NUMBER"]
+PLACEHOLDER: Final = re.compile(rf"\[(?:{'|'.join(get_args(Kind))}) \d+\]")
+
+_PERSON: Final = (
+    "(?:customer|client|user|person|people|passenger|travell?er|guest|patient|member|employee|contact|holder"
+    "|owner|author|recipient|sender|buyer|payee|payer|beneficiary|applicant|candidate|student|driver|tenant)"
+)
+# In these, `_` stands for any joint or none: `first_name`, `firstName` and `First name`.
+_FIELDS: Final = {
+    "name": "(?:first|last|middle|given|family|sur|maiden|legal|fore)_names?|name_on_card",
+    "full_name": rf"(?:{_PERSON}|full|my|billing|shipping)_names?",
+    "login": rf"{_PERSON}_id",
+    "ADDRESS": r"(?:address|street)(?:_line)?_\d?|addr",
+    "POSTCODE": "zip(?:_code)?|post(?:al)?_code",
+    "BIRTH DATE": "dob|birth_(?:date|day)|date_of_birth|born(?: on)?",
+    "NUMBER": (
+        "(?:passport|licen[cs]e|identity|id|account|acct|routing|member(?:ship)?|flyer|loyalty|insurance|record"
+        "|security|tax)_(?:number|num|no)|(?:passport|national|tax)_id|passport|drivers?_licen[cs]e|iban|mrn"
+    ),
+    "role": f"{_PERSON}s?",
+}
+_KEYS: Final = {field: keys.replace("_", "[_ -]?") for field, keys in _FIELDS.items()}
+_JOINT: Final = r"""["'*]*(?: ?[:=>]\** ?\**| is:? | )"""
+_QUOTED: Final = r"""\[["'][^\]]+|"[^"\n]+"|'[^'\n]+'"""
+_STREET: Final = (
+    r"\d{1,5} (?:[A-Z][a-z]+ ){1,3}"
+    r"(?:Street|St|Avenue|Ave|Road|Rd|Drive|Lane|Boulevard|Blvd|Court|Place|Way)\b"
+)
+_BARE_NAME: Final = r"""(?:^|- |\\n|["'\n*])(?:display_?)?name["'*\\]*:"""
+_OF_A_PERSON: Final = (
+    r"""(?:^|- |\\n|["'\n*])(?:e-?mail|phone|address|street|dob|birth|date_?of_?birth|gender)\w*["'*\\]*:"""
+)
+_OF_ANY_VALUE: Final = "|".join(keys for field, keys in _KEYS.items() if field != "role")
+
+# RE2 finds the few places worth a look. A field named for a role counts only if its value has a capital.
+_next_place = re2.compile(
+    (
+        rf"""(?i:{_OF_ANY_VALUE})(?:["'*\\]* ?[:=>]| is\b)|\b(?i:born|dob) |{_STREET}"""
+        rf"""|(?i:{_KEYS["role"]})(?:["'*\\]* ?[:=>]| is)[ *"'\[\\]*(?:[^\x00-@\[-\x7f]|\\u)"""
+    ).encode(),
+    OPTIONS,
+).finditer
+# A plain `name` is a person's under such a key or tool, or beside a field that people have.
+_next_person = re2.compile(
+    (
+        rf"""(?i){_PERSON}s?(?:_?(?:details|info|profile|by_\w+))?\\*["']"""
+        r"""(?:,[^{}]*"(?:result|arguments)")?:(?:[\s"\[]|\\+n)*"""
+        rf"""\{{[^{{}}]*{_BARE_NAME}(?:[^{{}}]*\}},(?:\s|\\+n)*\{{)*"""
+        rf"|{_BARE_NAME}[^{{}}]*{_OF_A_PERSON}|{_OF_A_PERSON}[^{{}}]*{_BARE_NAME}"
+    ).encode(),
+    OPTIONS,
+).finditer
+_FIELD = re.compile(
+    "(?i:" + "|".join(f"({keys})" for keys in _KEYS.values()) + rf"""){_JOINT}({_QUOTED}|[^\n"{{}}<|]+)"""
+)
+_NAME_FIELD = re.compile(rf"""(?i:{_BARE_NAME})\** ?({_QUOTED}|[^\n"{{}}]+)""")
+_ESCAPED_LETTER = re.compile(r"\\+u([0-9a-fA-F]{4})")
+_WORD: Final = r"[^\W\d_]+(?:['\u2019-][^\W\d_]+)*"
+_NAME = re.compile(rf"{_WORD}(?:\.?,? {_WORD}){{0,4}}\.?")
+_LOGIN = re.compile(r"((?=[a-z]*[aeiouy])[a-z]{2,}[_.][a-z]{2,})[_.]?\d*\b")
+_NO_NAME = re.compile(f"{_PERSON}|cust|usr|acct|test|demo|admin|anon|id")
+_NUMBER = re.compile(r"(?=(?:[ A-Z-]*\d){2})[A-Z\d][A-Za-z\d-]*(?: (?=[A-Z]*\d|[A-Z]{4} \d)[A-Z\d-]+)*")
+_LONGEST: Final = 400
+_MOST_FIELDS: Final = 10_000
+
+
+def personal_data_in(data: bytes) -> Iterator[tuple[Kind, str]]:
+    """In the order of the text, except that plain `name` fields come last."""
+    for field, value in dict.fromkeys(islice(_fields_in(data), _MOST_FIELDS)):
+        if not PLACEHOLDER.search(value[:20]):
+            yield from _read(field, value)
+
+
+def _fields_in(data: bytes) -> Iterator[tuple[str, str]]:
+    for place in islice(_next_place(data), _MOST_FIELDS):
+        start, end = place.span()
+        if data[start : start + 1].isdigit():
+            yield "ADDRESS", data[start:end].decode()
+        elif field := _FIELD.match(_unescaped(data[start : end + _LONGEST])):
+            *keys, value = field.groups()
+            name = next(name for name, key in zip(_FIELDS, keys, strict=True) if key)
+            for item in re.findall(_QUOTED, value[1:]) if value.startswith("[") else [value]:
+                yield name, item
+    for person in islice(_next_person(data), _MOST_FIELDS):
+        start, end = person.span()
+        last = data[end : end + _LONGEST].partition(b"}")[0]
+        for value in _NAME_FIELD.findall(_unescaped(data[start:end] + last)):
+            yield "full_name", value
+
+
+def _unescaped(data: bytes) -> str:
+    text = data.decode(errors="ignore")
+    if "\\u" in text:
+        text = _ESCAPED_LETTER.sub(lambda code: chr(int(code[1], 16)), text).encode(errors="replace").decode()
+    return text.replace("\\n", "\n").replace("\\", "")
+
+
+def _read(field: str, given: str) -> Iterator[tuple[Kind, str]]:
+    """The value, unless it plainly is none: a type, an error's words, an IP address."""
+    is_quoted = given[0] in "\"'"
+    value = given.strip("\"' *")
+    if field == "login":
+        words = re.split("[_.]", login[1]) if (login := _LOGIN.match(value)) else []
+        if not (all(map(is_common, words)) or any(map(_NO_NAME.fullmatch, words))):
+            yield from (("NAME", word.title()) for word in words)
+    elif field in ("name", "full_name", "role"):
+        name = _name(value, is_quoted, is_sure=field == "name")
+        # In a chat's log, what follows `User:` is a sentence.
+        if name and (is_quoted or field != "role" or " " in name):
+            yield "NAME", name
+    elif field == "BIRTH DATE":
+        yield "BIRTH DATE", value[:40]
+    elif field == "ADDRESS":
+        value = value if is_quoted else re.split(r"[,;]|\.(?!\S)", value)[0]
+        is_postal = " " in value and (is_quoted or value[:1].isdigit()) and "@" not in value
+        if is_postal and not all(map(is_common, value.lower().split())):
+            yield "ADDRESS", value
+    elif (number := _NUMBER.match(value.upper() if is_quoted else value)) and len(number[0]) >= 4:
+        yield "POSTCODE" if field == "POSTCODE" else "NUMBER", number[0]
+
+
+def _name(value: str, is_quoted: bool, is_sure: bool) -> str | None:
+    name = (_NAME.fullmatch if is_quoted else _NAME.match)(value)
+    words = name[0].rstrip(".").split() if name else []
+    if not is_quoted:  # It ends where the sentence goes on.
+        count = next((at for at, word in enumerate(words) if word[0].islower()), len(words))
+        words = re.split(r"(?<=\w{3})\.|,", " ".join(words[:count]))[0].split()
+    plain = [word.lower() for word in words]
+    if is_quoted and is_sure:
+        return None if ORDINARY_WORDS.issuperset(plain) else " ".join(words)
+    is_a_brand = len(words) == 1 and not words[0].istitle() and words[0].isascii()
+    return None if all(map(is_common, plain)) or value.islower() or is_a_brand else " ".join(words)
