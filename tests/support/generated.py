@@ -16,6 +16,7 @@ from afterwit.contracts.issues import ExportedCase, Issue, WebhookMessage
 from afterwit.contracts.lessons import Lesson, Recall
 from afterwit.contracts.ranker import Ranker
 from afterwit.contracts.reflection import Reflection
+from afterwit.contracts.report import Report
 from afterwit.contracts.spans import SpanEvent
 from afterwit.contracts.state import STATE
 from afterwit.critique.judge import Judge
@@ -42,6 +43,7 @@ MODELS = {
     "lesson": Lesson,
     "recall": Recall,
     "issue": Issue,
+    "report": Report,
     "issue-case": ExportedCase,
     "webhook": WebhookMessage,
 }

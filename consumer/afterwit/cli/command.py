@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 
 from afterwit.errors import Stop
-from afterwit.settings.base import Bare, CommandLineOnly, Positional, Settings
+from afterwit.settings.base import Bare, CommandLineOnly, Positional, Settings, Values
 
 # These come first in a command's help, with the flags that the command itself declares.
 _EVERYDAY = frozenset(
@@ -87,6 +87,8 @@ def add_arguments(parser: argparse.ArgumentParser, options: type[Settings]) -> N
             else:
                 count = None if field.is_required() else "?"  # type: ignore[assignment]
             parser.add_argument(name, metavar=positional.metavar, nargs=count, help=text)
+        elif names := next((mark.metavars for mark in field.metadata if isinstance(mark, Values)), None):
+            group.add_argument(flag_of(name, field), dest=name, nargs=len(names), metavar=names, help=text)
         elif field.annotation is bool:
             group.add_argument(
                 flag_of(name, field), dest=name, action=argparse.BooleanOptionalAction, help=text

@@ -25,6 +25,7 @@ COMMANDS = {
     "learn": "Count reflections and feedback into issues and lessons.",
     "serve": "Serve the web page, the API and agents' lessons.",
     "issues": "See what keeps going wrong, resolve it, and check that it stays fixed.",
+    "report": "Say how the week went, or whether a release is better.",
     "copy": "Copy a store, as from SQLite to PostgreSQL.",
     "lessons": "Review, export and measure lessons.",
 }

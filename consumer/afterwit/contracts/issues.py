@@ -23,6 +23,19 @@ class ReleaseCount(BaseModel):
     seen: int = Field(description="Those with the issue.")
 
 
+class Rate(ReleaseCount):
+    """`seen` includes turns that were picked for looking bad, so `seen / examined` is no rate."""
+
+    examined_by: str = Field(description="mining, audit or feedback. The list may grow.")
+    examined: int = Field(description="The turns that could have shown it.")
+    found: int = Field(description="Those of them that did.")
+    rate: float | None = Field(
+        description="The estimated share of all turns or, by feedback, the share of those that have any. "
+        "Null if none was examined."
+    )
+    interval: tuple[float, float] = Field(description="At 95%.")
+
+
 class Issue(BaseModel):
     """One kind of failure of one agent. Its counts cover the window."""
 
@@ -35,9 +48,13 @@ class Issue(BaseModel):
     category: Category
     scope: Scope = Field(description="Who can fix it.")
     state: IssueState
-    seen: int = Field(description="Distinct turns.")
+    seen: int = Field(description="Distinct turns that are known to have it.")
+    overall: Rate = Field(description="Its rate over the window.")
     reported: int = Field(description="Those of them that feedback reported as failed.")
-    harm: float = Field(description="The sum of those turns' priorities; a recovered failure counts half.")
+    harm: float = Field(
+        description="The sum of those turns' priorities; a recovered failure counts half. "
+        "An audited turn counts for all the turns that it stands for."
+    )
     wasted_tokens: int = Field(description="A turn's waste is shared evenly among its issues.")
     wasted_cost_usd: float
     first_seen: datetime | None
@@ -45,10 +62,12 @@ class Issue(BaseModel):
     proposal: str | None
     lesson_id: str | None = Field(description="Null if it has no lesson that could reach a prompt.")
     resolved_in: str | None
-    versions: dict[str, ReleaseCount] = Field(description="The agent's releases, as they were first seen.")
+    versions: dict[str, ReleaseCount] = Field(description="The agent's releases, in order.")
     trend: list[int] = Field(
-        description="Its turns in equal periods, of which the last holds the newest turn."
+        description="Its turns in equal periods, of which the last holds the newest turn. "
+        "Where audits find it, they are estimated."
     )
+    trend_unknown: list[int] = Field(description="The periods, from 0, that had turns but none examined.")
     trend_hours: int = Field(description="The length of each period.")
     revision: int = Field(
         description="Rises with each decision. Send it with yours, to have a stale one refused."
@@ -86,11 +105,6 @@ class IssuePage(BaseModel):
     offset: int
 
 
-class Rate(ReleaseCount):
-    rate: float | None = Field(description="Null with no turns.")
-    interval: tuple[float, float] = Field(description="Wilson's, at 95%.")
-
-
 class ReleaseRate(Rate):
     version: str
     first_seen: datetime
@@ -103,6 +117,17 @@ class Fix(BaseModel):
     detail: str
     before: Rate
     after: Rate
+    successors: list[str] = Field([], description="Like issues that have risen as this one stopped.")
+
+
+class Agreement(BaseModel):
+    """An agent's turns in the window that have both a model's verdict and feedback."""
+
+    turns: int = 0
+    agreed: int = 0
+    missed: int = Field(0, description="Those that the model passed, and feedback failed.")
+    blind: int = Field(0, description="Those whose feedback came later, so that the model did not see it.")
+    blind_agreed: int = 0
 
 
 class IssueExample(Example):
@@ -125,6 +150,7 @@ class IssueDetail(Issue):
 
     releases: list[ReleaseRate]
     fix: Fix | None = Field(description="Null unless it is resolved or regressed.")
+    agreement: Agreement | None = Field(description="Null unless a model finds it, and turns have both.")
     examples: list[IssueExample] = Field(description="Recent turns; those with an excerpt are kept first.")
     hours: list[TrendPoint] = Field(description="Only hours with a turn; turns with no time are left out.")
     merged: list[str] = Field(description="The issues that were merged into this one.")

@@ -137,6 +137,7 @@ class Change(BaseModel):
 class TrendPoint(BaseModel):
     hour: datetime
     seen: int
+    estimated: float | None = Field(None, description="Where audits find it: the turns that they stand for.")
 
 
 class LessonDetail(Lesson):

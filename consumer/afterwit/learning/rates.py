@@ -1,53 +1,180 @@
-"""How often an issue occurs, with an interval, and whether a fix has changed that."""
+"""How often something happens, from the turns that were examined for it.
+
+An audit stands for 1/chance turns. Audits are dropped under load, which depends on the hour, so the weights
+in each stretch of hours are scaled to the turns that it really had. Intervals are Wilson's, on the number of
+equal draws that the weighted ones are worth.
+"""
 
 import math
+from collections.abc import Callable, Iterable, Sequence
+from itertools import groupby
+from operator import attrgetter
+from typing import NamedTuple, TypeVar
 
-from afterwit.contracts.issues import Fix, FixVerdict, Rate
+import msgspec
 
-_Z_95 = 1.96
+from afterwit.contracts.issues import Rate
+from afterwit.learning.examiners import AUDIT, EXAMINERS, FEEDBACK, MINING, Examiner
+from afterwit.store import counts, traffic
+from afterwit.store.database import Transaction
+from afterwit.store.rows import Counts, IssueRow
 
+Key = TypeVar("Key")
 
-def rate_of(turns: int, seen: int, z: float = _Z_95) -> Rate:
-    """With Wilson's interval, which holds also when nothing was seen."""
-    # The first release counted an issue's turns, but not the agent's.
-    turns = max(turns, seen)
-    if not turns:
-        return Rate(turns=0, seen=0, rate=None, interval=(0, 1))
-    middle = (seen + z * z / 2) / (turns + z * z)
-    radius = z * math.sqrt(seen * (turns - seen) / turns + z * z / 4) / (turns + z * z)
-    return Rate(
-        turns=turns, seen=seen, rate=seen / turns, interval=(max(0, middle - radius), min(1, middle + radius))
-    )
+Z_95, Z_99 = 1.96, 2.58
+
+_place = attrgetter("version", "dated", "hour")
 
 
-def fix_of(before: Rate, after: Rate, releases_after: dict[str, Rate]) -> Fix:
-    """A fix worked if it surely removed half of the issue, and did not if half surely remains."""
-    half = (before.rate or 0) / 2
-    releases = list(releases_after.items())
+class Sample(msgspec.Struct, frozen=True):
+    """Of some `turns`, `seen` are known to have it. Of those that were `examined`, `found` have it."""
 
-    def remains(rate: Rate) -> bool:
-        return rate.seen > 0 and rate.interval[0] > half
+    examiner: str
+    turns: int
+    seen: int
+    examined: int = 0
+    found: int = 0
+    rate: float | None = None
+    size: float = 0
+    """How many equal draws the examined turns are worth."""
 
-    def is_gone(rate: Rate) -> bool:
-        return rate.interval[1] < min(half, before.interval[0])
+    @classmethod
+    def of_counts(cls, examined: int, found: int) -> "Sample":
+        return cls(
+            MINING.name, examined, found, examined, found, found / examined if examined else None, examined
+        )
 
-    def fix(verdict: FixVerdict, words: str, rate: Rate = after, when: str = "after") -> Fix:
-        detail = f"{words}: {describe(before)} before, and {describe(rate)} {when}."
-        return Fix(verdict=verdict, detail=detail, before=before, after=after)
+    @property
+    def share(self) -> float:
+        """Of the examined turns, each counted once."""
+        return self.found / self.examined if self.examined else 0
 
-    for name, rate in releases:
-        if remains(rate):
-            came_back = f"The fix worked in {releases[0][0]}, but the issue came back"
-            words = came_back if is_gone(releases[0][1]) else "The fix did not work"
-            return fix("did_not_work", words, rate, f"in {name}")
-    if remains(after):
-        return fix("did_not_work", "The fix did not work")
-    return (
-        fix("worked", "The fix worked" + ", though not in every turn" * (after.seen > 0))
-        if is_gone(after)
-        else fix("needs_more_turns", "The fix needs more turns to tell")
-    )
+    def bounds(self, z: float = Z_95) -> tuple[float, float]:
+        """Of `share`. Tests of a change use these, so that a young release's dense audits count fully."""
+        return wilson(self.share, self.examined, z)
+
+    def published(self) -> Rate:
+        fields = msgspec.structs.asdict(self)
+        return Rate(**fields, examined_by=self.examiner, interval=wilson(self.rate or 0, self.size))
+
+
+class Measure(NamedTuple):
+    """An agent's turns, and those of them that have something, by release and time."""
+
+    examiner: Examiner
+    turns: Sequence[Counts]
+    seen: Sequence[Counts]
+
+    def where(self, keep: Callable[[Counts], bool]) -> "Measure":
+        return Measure(self.examiner, list(filter(keep, self.turns)), list(filter(keep, self.seen)))
+
+    def split(self, key: Callable[[Counts], Key]) -> "dict[Key, Measure]":
+        parts: dict[Key, tuple[list[Counts], list[Counts]]] = {}
+        for side, cells in enumerate((self.turns, self.seen)):
+            for cell in cells:
+                parts.setdefault(key(cell), ([], []))[side].append(cell)
+        return {name: Measure(self.examiner, *part) for name, part in parts.items()}
+
+    def sample(self) -> Sample:
+        seen, found = sum(each.turns for each in self.seen), sum(map(self.examiner.examined_in, self.seen))
+        # Version 1 counted an issue's turns, but not the agent's.
+        turns = max(seen, sum(each.turns for each in self.turns))
+        examined = max(found, sum(map(self.examiner.examined_in, self.turns)))
+        if not examined:
+            return Sample(self.examiner.name, turns, seen)
+        rate, size = self._weighted() if self.examiner is AUDIT else (found / examined, examined)
+        return Sample(self.examiner.name, turns, seen, examined, found, rate, size)
+
+    def estimates(self) -> list[float]:
+        """How many turns each of `seen` stands for. Only audits are a random sample."""
+        scales = self._scales() if self.examiner is AUDIT else {}
+        return [
+            each.weight * scales[_place(each)] if _place(each) in scales else each.turns for each in self.seen
+        ]
+
+    def _weighted(self) -> tuple[float, float]:
+        scales = self._scales()
+
+        def sums(cells: Sequence[Counts]) -> tuple[float, float]:
+            scaled = [(scales.get(_place(each), 0), each) for each in cells if each.audited]
+            return sum(k * each.weight for k, each in scaled), sum(
+                k * k * each.weight_squared for k, each in scaled
+            )
+
+        (whole, squares), (found, found_squares) = sums(self.turns), sums(self.seen)
+        rate = min(1, found / whole)
+        # Where it lies in the heavier draws, the rate varies more than the weights alone would say.
+        spread = found_squares * (1 - rate) ** 2 + (squares - found_squares) * rate**2
+        return rate, whole**2 / (
+            max(squares, spread / (rate * (1 - rate))) if 1e-9 < rate < 1 - 1e-9 else squares
+        )
+
+    def _scales(self) -> dict[object, float]:
+        """A release with no audit has none."""
+        scales: dict[object, float] = {}
+        for _, cells in groupby(sorted(self.turns, key=_place), attrgetter("version")):
+            for stretch in _stretches(cells):
+                scale = sum(each.turns for each in stretch) / sum(each.weight for each in stretch)
+                scales |= dict.fromkeys(map(_place, stretch), scale)
+        return scales
+
+
+def measures_of(
+    db: Transaction, issues: Sequence[IssueRow], first_hour: int = 0, hours: int = 1
+) -> dict[str, Measure]:
+    """By issue. Time is cut into periods of `hours` from `first_hour` on, but audits always by the hour."""
+    measures = {}
+    for is_audit, periods in (False, (first_hour, hours)), (True, (0, 1)):
+        some = [issue for issue in issues if (issue.examiner == AUDIT.name) == is_audit]
+        turns = traffic.of_agents(db, {issue.turn_agent for issue in some}, traffic.ALL, *periods)
+        seen = counts.of_issues(db, (issue.issue_id for issue in some), *periods)
+        for issue in some:
+            measures[issue.issue_id] = Measure(
+                EXAMINERS[issue.examiner], turns[issue.turn_agent], seen[issue.issue_id]
+            )
+    return measures
+
+
+def wilson(rate: float, size: float, z: float = Z_95) -> tuple[float, float]:
+    """It holds also when nothing was seen."""
+    middle = (rate * size + z * z / 2) / (size + z * z)
+    radius = z * math.sqrt(size * rate * (1 - rate) + z * z / 4) / (size + z * z)
+    return max(0, middle - radius) if rate else 0, min(1, middle + radius)
+
+
+def clear_change(before: Sample, after: Sample, z: float = Z_95) -> int:
+    """1 for a rise and -1 for a fall that chance does not explain, by Newcombe's interval; else 0."""
+    if before.rate is None or after.rate is None:
+        return 0
+    sign = 1 if after.share > before.share else -1
+    lower, higher = (before, after)[::sign]
+    noise = math.hypot(lower.bounds(z)[1] - lower.share, higher.share - higher.bounds(z)[0])
+    # The weighted rates must bear it out: the young turns of a release may be unlike the rest.
+    is_clear = higher.share - lower.share > noise and sign * (after.rate - before.rate) > noise / 2
+    return sign if is_clear else 0
 
 
 def describe(rate: Rate) -> str:
-    return "no turns" if rate.rate is None else f"{rate.rate:.1%} ({rate.seen:,} of {rate.turns:,} turns)"
+    examiner = EXAMINERS[rate.examined_by]
+    if rate.rate is None:
+        return f"unknown (none of {rate.turns:,} turns {examiner.missing})" if rate.turns else "no turns"
+    counted = f"{rate.found:,} of {rate.examined:,}"
+    if examiner is FEEDBACK:
+        return f"{rate.rate:.1%} of the turns with feedback ({counted})"
+    about = "about " * (examiner is AUDIT and rate.examined < rate.turns)
+    unread = f"; {rate.turns - rate.examined:,} more could not be read" * (
+        examiner is MINING and rate.examined < rate.turns
+    )
+    return f"{about}{rate.rate:.1%} ({counted} {examiner.turns}{unread})"
+
+
+def _stretches(cells: Iterable[Counts]) -> list[list[Counts]]:
+    """Each hour that has an audit, with the hours before it that have none. The last takes the rest too."""
+    stretches: list[list[Counts]] = []
+    waiting: list[Counts] = []
+    for cell in cells:
+        waiting.append(cell)
+        if cell.audited:
+            stretches.append(waiting)
+            waiting = []
+    return [*stretches[:-1], stretches[-1] + waiting] if stretches else []

@@ -36,6 +36,13 @@ class Bare:
     value: str
 
 
+@dataclass(frozen=True)
+class Values:
+    """Annotates a flag that takes one value for each of these names."""
+
+    metavars: tuple[str, ...]
+
+
 class LogSettings(Settings):
     """Logs."""
 

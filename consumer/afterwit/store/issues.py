@@ -12,6 +12,7 @@ from afterwit.store.rows import Alias, ExampleRow, IssueRow
 from afterwit.store.tables import aliases, examples, history, issues, lessons
 
 _UNMERGED = issues.c.merged_into.is_(None)
+_RESOLVED = issues.c.state.in_(("resolved", "regressed"))
 _ORDERS: dict[str, tuple[Any, ...]] = {
     "harm": (issues.c.closed, issues.c.harm.desc(), issues.c.seen.desc()),
     "seen": (issues.c.seen.desc(),),
@@ -79,17 +80,36 @@ def changing_with_time(db: Connection, new_since: float) -> list[str]:
     return [each for where in (aged, issues.c.state == "escalating") for each in _ids(db, where)]
 
 
-def resolved_in_a_release(db: Connection, of_agents: Iterable[str]) -> list[str]:
-    query = select(issues.c.issue_id).where(
-        issues.c.state.in_(("resolved", "regressed")), issues.c.resolved_in.is_not(None)
-    )
-    return [key for (key,) in sql.tuples_where(db, query, issues.c.turn_agent, of_agents)]
+def resolved(db: Connection) -> list[IssueRow]:
+    """Also those that have regressed."""
+    return sql.fetch(db, IssueRow, select(issues).where(_RESOLVED, _UNMERGED))
 
 
-def merges(db: Connection) -> dict[str, str]:
-    """Each merged issue, and the one that it was merged into."""
-    query = select(issues.c.issue_id, issues.c.merged_into).where(issues.c.merged_into.is_not(None))
-    return dict(db.execute(query).all())
+def fixes_in_doubt(db: Connection, with_new_turns: Iterable[str], reordered: Iterable[str]) -> list[str]:
+    """The resolved issues whose state may change when these agents take turns, or their releases move."""
+    has_recurred = issues.c.recurred | (issues.c.state == "regressed")
+    return [
+        key
+        for agents, where in ((with_new_turns, has_recurred), (reordered, issues.c.resolved_in.is_not(None)))
+        for (key,) in sql.tuples_where(
+            db, select(issues.c.issue_id).where(_RESOLVED, where), issues.c.turn_agent, agents
+        )
+    ]
+
+
+def of_agent(
+    db: Connection, agent: str | None, kinds: list[str] | None, tool: str | None, limit: int
+) -> list[IssueRow]:
+    """The most seen first. None stands for any."""
+    query = select(issues).where(_UNMERGED, *([issues.c.kind.in_(kinds)] if kinds else []))
+    for column, value in (issues.c.turn_agent, agent), (issues.c.tool, tool):
+        query = query if value is None else query.where(column == value)
+    return sql.fetch(db, IssueRow, query.order_by(issues.c.seen.desc(), issues.c.issue_id).limit(limit))
+
+
+def merges(db: Connection) -> Sequence[tuple[str, str, str]]:
+    """Each merged issue, its kind, and the one that it was merged into."""
+    return db.execute(select(*issues.c["issue_id", "kind", "merged_into"]).where(~_UNMERGED)).all()
 
 
 def named_by(db: Connection, ids: set[str]) -> dict[str, str]:

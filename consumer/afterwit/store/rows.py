@@ -129,7 +129,7 @@ class Counts(InSlot, kw_only=True):
 
 
 class Traffic(Counts, kw_only=True):
-    """An agent's turns: all of them, and those of each other subset in `counts.subsets_of`."""
+    """An agent's turns: all of them, and those of each other subset in `traffic.subsets_of`."""
 
     agent: str
     subset: str
@@ -150,13 +150,15 @@ class ReleaseRow(Row, kw_only=True):
     agent: str
     version: str
     first_seen: float
+    earliest: str | None = None
+    """The times of its earliest few turns, as JSON."""
     number: int = 0
 
 
 class IssueRow(Row, kw_only=True):
     DECIDED: ClassVar = (
-        *("decision", "state", "merged_into", "recurred"),
-        *("resolved_in", "resolved_at", "turns_before", "seen_before"),
+        *("decision", "state", "merged_into", "regressed_at"),
+        *("resolved_in", "resolved_at", "resolved_after", "baseline"),
     )
 
     issue_id: str
@@ -184,13 +186,17 @@ class IssueRow(Row, kw_only=True):
     merged_into: str | None = None
     resolved_in: str | None = None
     resolved_at: float | None = None
-    turns_before: int | None = None
-    seen_before: int | None = None
+    resolved_after: int | None = None
+    """The last turn that had been learned by then."""
+    baseline: str | None = None
+    """Its rate before the fix as it stood then, as JSON."""
 
     # What learning keeps current.
     state: IssueState = "new"
     closed: bool = False
     """Whether its state is `resolved` or `ignored`."""
+    examiner: str = "mining"
+    """What must look at a turn to find it."""
     seen: int = 0
     transient: int = 0
     """The turns that an outage could explain."""
@@ -202,12 +208,13 @@ class IssueRow(Row, kw_only=True):
     first_seen: float | None = None
     last_seen: float | None = None
     escalated_at: float | None = None
+    regressed_at: float | None = None
     releases: str | None = None
     """Those that it is seen in, each between line breaks."""
     borne_out: bool = False
     announced: bool = False
     recurred: bool = False
-    """Whether a turn with no time had it since it was resolved."""
+    """Whether a turn had it after its fix, so that any new turn can change its state."""
 
 
 class Alias(Row):

@@ -74,6 +74,7 @@ traffic = _table("traffic", rows.Traffic, "subset", "agent", "version", "dated",
 releases = _table("releases", rows.ReleaseRow, "agent", "version")
 
 issues = _table("issues", rows.IssueRow, "issue_id")
+Index("issues_by_kind", *issues.c["turn_agent", "kind"])
 Index("issues_by_state", *issues.c["state", "first_seen"])
 _partial("issues_merged", issues.c.merged_into.is_not(None), issues.c.merged_into)
 _WORST_FIRST = issues.c.closed, issues.c.harm.desc(), issues.c.seen.desc(), issues.c.issue_id

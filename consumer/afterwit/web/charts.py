@@ -44,13 +44,16 @@ def marks_of(releases: Sequence[ReleaseRate], *histories: Sequence[Change | Issu
     return sorted(marks)
 
 
-def sparkline(*counts: int) -> Markup:
+def sparkline(counts: Sequence[int], unknown: Sequence[int]) -> Markup:
     """Not by pygal, which would take longer for a list's lines than all the rest of its page."""
     width, height, top = 120, 32, max(1, *counts)
     step = width / max(1, len(counts) - 1)
     line = " ".join(f"{n * step:.1f},{height * (1 - count / top):.1f}" for n, count in enumerate(counts))
+    gaps = "".join(
+        f'<rect x="{(n - 0.5) * step:.1f}" width="{step:.1f}" height="{height}"/>' for n in unknown
+    )
     return Markup(
-        f'<svg viewBox="0 0 {width} {height}" aria-hidden="true">'
+        f'<svg viewBox="0 0 {width} {height}" aria-hidden="true">{gaps}'
         f'<polygon points="0,{height} {line} {width},{height}"/></svg>'
     )
 
@@ -66,8 +69,10 @@ def trend(hours: Sequence[TrendPoint], marks: Sequence[Mark], width: int) -> Tre
     start = min(int(min(times)) // size * size, end - 12 * size)
     bars: Counter[int] = Counter()
     for point in hours:
-        bars[int(point.hour.timestamp() / HOUR) // size * size] += point.seen
-    top = 2 * math.ceil(max(bars.values()) / 2)
+        bars[int(point.hour.timestamp() / HOUR) // size * size] += (
+            point.seen if point.estimated is None else round(point.estimated)
+        )
+    top = 2 * math.ceil(max(1, *bars.values()) / 2)
     chart = pygal.Histogram(
         **_BARE,
         width=width,

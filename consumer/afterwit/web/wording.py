@@ -9,6 +9,9 @@ from typing import Any
 from markupsafe import Markup
 
 from afterwit.contracts.reflection import Signal
+from afterwit.learning.examiners import EXAMINERS
+from afterwit.learning.issues.causes import describe_agreement
+from afterwit.learning.rates import describe
 from afterwit.mining.signatures.blanking import BLANK
 
 _CODE = re.compile(r'(`[^`\n]+`|\{"[^\n]{1,800}\})')
@@ -62,7 +65,7 @@ def counted(number: int, noun: str) -> str:
 
 
 def percent(share: float | None) -> str:
-    return "no turns" if share is None else f"{share:.1%}"
+    return "unknown" if share is None else f"{share:.1%}"
 
 
 def dollars(amount: float) -> str:
@@ -84,6 +87,9 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "sentence": sentence,
     "counted": counted,
     "percent": percent,
+    "rate": describe,
+    "examined": lambda rate: EXAMINERS[rate.examined_by].turns,
+    "agreement": describe_agreement,
     "dollars": dollars,
     "moment": moment,
     "number": "{:,}".format,

@@ -46,13 +46,14 @@ def resolve(options: ResolveOptions) -> int:
     with Store(options.db, create=False) as store:
         issue = decisions.resolve(store, options.issue_id, options.decider, options.version, options.reason)
     _report(issue, options)
-    if issue.state == "regressed":
-        note = f"It is already seen in {issue.resolved_in} or later; `afterwit issues undo` takes this back."
+    if issue.fix and issue.state == "regressed":
+        note = f"{issue.fix.detail} `afterwit issues undo` takes this back."
     elif issue.resolved_in and issue.resolved_in not in issue.versions:
-        note = f"No turn of {issue.resolved_in} has been seen yet."
+        latest = ", ".join(list(issue.versions)[-3:])
+        note = f"No turn of {issue.resolved_in} has been seen yet." + f" The latest: {latest}." * bool(latest)
     else:
         return 0
-    print(one_line(note, 500), file=sys.stderr)
+    print(one_line(note, 1200), file=sys.stderr)
     return 0
 
 

@@ -6,9 +6,11 @@ from typing import Annotated
 from pydantic import Field
 
 from afterwit.cli.terminal import one_line, table
-from afterwit.contracts.issues import Issue, IssueDetail, IssueOrder, IssueQuery, IssueState
+from afterwit.contracts.issues import Issue, IssueDetail, IssueOrder, IssueQuery, IssueState, Rate
 from afterwit.contracts.reflection import Scope
 from afterwit.learning.issues.catalog import all_issues, issue_detail, issue_page
+from afterwit.learning.issues.causes import describe_agreement
+from afterwit.learning.rates import describe
 from afterwit.settings.base import CommandLineOnly, OutputSettings, Positional
 from afterwit.settings.issues import TraceLinkSettings
 from afterwit.settings.lessons import StoreSettings
@@ -17,6 +19,11 @@ from afterwit.text.plain import storable
 
 _LISTED = 20
 _BARS = "▁▂▃▄▅▆▇█"
+_MARKS = {
+    "~": "~ is estimated from audited turns",
+    "*": "* is of the turns with feedback",
+    "?": "? is where no turn was examined",
+}
 _WHO_FIXES = {"agent": "the agent or its prompt", "tool": "the tool's author", "platform": "the operators"}
 
 
@@ -76,13 +83,22 @@ def list_all(options: IssueListOptions) -> int:
             each.state,
             each.agent,
             f"{each.seen:,}",
+            _rate(each.overall),
             f"{each.reported:,}",
             _bars(each),
             each.title,
         )
         for each in page.issues
     ]
-    print(table(("id", "state", "agent", "turns", "reported", "trend", "issue"), rows, ("turns", "reported")))
+    print(
+        table(
+            ("id", "state", "agent", "turns", "rate", "reported", "trend", "issue"),
+            rows,
+            ("turns", "rate", "reported"),
+        )
+    )
+    if marks := [note for mark, note in _MARKS.items() if any(mark in row[4] + row[6] for row in rows)]:
+        print("; ".join(marks) + ".")
     if page.total > len(rows):
         print(f"… and {page.total - len(rows):,} more; --limit or --json lists them.")
     return 0
@@ -103,15 +119,14 @@ def show(options: IssueShowOptions) -> int:
                 each.version,
                 f"{each.turns:,}",
                 f"{each.seen:,}",
-                f"{each.rate or 0:.1%}",
-                "{:.1%} to {:.1%}".format(*each.interval),
+                f"{each.examined:,}",
+                "unknown" if each.rate is None else f"{each.rate:.1%}",
+                "" if each.rate is None else "{:.1%} to {:.1%}".format(*each.interval),
             )
             for each in issue.releases
         ]
-        print(
-            "\n"
-            + table(("release", "turns", "seen", "rate", "95% interval"), rows, ("turns", "seen", "rate"))
-        )
+        header = "release", "turns", "seen", "examined", "rate", "95% interval"
+        print("\n" + table(header, rows, header[1:-1]))
     sections = {
         f"Proposal, for {_WHO_FIXES[issue.scope]}": [issue.proposal] if issue.proposal else [],
         "Examples (see them with `afterwit serve` or, from Kafka, `afterwit explain ID`)": [
@@ -150,17 +165,26 @@ def _facts(issue: IssueDetail) -> list[str | None]:
     return [
         f"{issue.issue_id} · {issue.agent} · {state_of(issue)}",
         cost,
+        f"Rate: {describe(issue.overall)}.",
         times or None,
         issue.fix.detail if issue.fix else None,
+        describe_agreement(issue.agreement) if issue.agreement else None,
         f"Merged into it: {', '.join(issue.merged)}" if issue.merged else None,
         issue.lesson_id and f"Its lesson: `afterwit lessons show {issue.lesson_id}`",
     ]
 
 
+def _rate(rate: Rate) -> str:
+    if rate.rate is None:
+        return "?"
+    return {"audit": "~{:.1%}", "feedback": "{:.1%}*"}.get(rate.examined_by, "{:.1%}").format(rate.rate)
+
+
 def _bars(issue: Issue) -> str:
     pairs = [sum(issue.trend[start : start + 2]) for start in range(0, len(issue.trend), 2)]
-    return (
-        "".join(_BARS[(len(_BARS) - 1) * seen // max(pairs)] if seen else "·" for seen in pairs)
-        if any(pairs)
-        else ""
+    unknown = {period // 2 for period in issue.trend_unknown}
+    bars = (
+        _BARS[(len(_BARS) - 1) * seen // max(pairs)] if seen else "·?"[at in unknown]
+        for at, seen in enumerate(pairs)
     )
+    return "".join(bars) if any(pairs) else ""

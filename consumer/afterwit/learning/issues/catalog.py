@@ -4,11 +4,11 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
+from operator import attrgetter
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict
 
 from afterwit.contracts.issues import (
-    Fix,
     Issue,
     IssueChange,
     IssueDetail,
@@ -18,10 +18,13 @@ from afterwit.contracts.issues import (
     ReleaseRate,
 )
 from afterwit.contracts.lessons import TrendPoint
+from afterwit.learning.examiners import AUDIT
 from afterwit.learning.history import find_id
+from afterwit.learning.issues.causes import agreement_of
 from afterwit.learning.issues.filing import Merges
-from afterwit.learning.issues.states import releases_with_the_fix
-from afterwit.learning.rates import fix_of, rate_of
+from afterwit.learning.issues.fixes import FixEvidence
+from afterwit.learning.rates import Measure, measures_of
+from afterwit.learning.releases import releases_of
 from afterwit.learning.turns.examples import best_examples, example_of
 from afterwit.learning.window import HOUR, moment_of
 from afterwit.store import counts
@@ -29,7 +32,7 @@ from afterwit.store import history as history_rows
 from afterwit.store import issues as issue_rows
 from afterwit.store import lessons as lesson_rows
 from afterwit.store.database import Store, Transaction
-from afterwit.store.rows import IssueRow
+from afterwit.store.rows import Counts, IssueRow
 from afterwit.store.state import StoreState
 
 TREND_PERIODS = 24
@@ -57,18 +60,24 @@ def issue_detail(store: Store, issue_id: str, trace_url: str | None = None) -> I
     """The id of a merged issue leads to the one that it was merged into."""
     with store.reading() as db:
         row = find(db, issue_id)
-        members, (issue,) = Merges(db).members(row.issue_id), _issues(db, [row.issue_id])
-        first_seen = counts.releases_of(db, [row.turn_agent])[row.turn_agent]
+        merges, releases = Merges(db), releases_of(db, [row.turn_agent])[row.turn_agent]
+        members, (issue,) = merges.members(row.issue_id), _issues(db, [row.issue_id])
+        by_release = measures_of(db, [row])[row.issue_id].split(attrgetter("version"))
         history = history_rows.of(db, "issue", members)
         return IssueDetail(
             **dict(issue),
             releases=[
                 ReleaseRate(
-                    **dict(rate_of(**dict(count))), version=name, first_seen=_moment(first_seen[name])
+                    **dict(by_release[name].sample().published()),
+                    version=name,
+                    first_seen=_moment(releases.first_seen[name]),
                 )
-                for name, count in issue.versions.items()
+                for name in issue.versions
             ],
-            fix=_fix(db, row, members) if row.decision == "resolved" else None,
+            fix=FixEvidence(db, row, releases, merges).verdict() if row.decision == "resolved" else None,
+            agreement=agreement_of(db, row.turn_agent)
+            if "cause" in (row.kind, *merges.kinds_in(row.issue_id))
+            else None,
             examples=[
                 example_of(each, trace_url) for each in best_examples(issue_rows.examples_of(db, members))
             ],
@@ -88,8 +97,8 @@ def issue_counts(store: Store) -> dict[str, int]:
 def agents_and_releases(store: Store) -> dict[str, list[str]]:
     """Each agent that has an issue, with its latest releases in order."""
     with store.reading() as db:
-        releases = counts.releases_of(db, issue_rows.agents(db))
-    return {agent: list(each)[-LATEST_RELEASES:] for agent, each in releases.items()}
+        releases = releases_of(db, issue_rows.agents(db))
+    return {agent: each.in_order()[-LATEST_RELEASES:] for agent, each in releases.items()}
 
 
 def find(db: Transaction, issue_id: str) -> IssueRow:
@@ -99,76 +108,71 @@ def find(db: Transaction, issue_id: str) -> IssueRow:
 
 
 def hours_of(db: Transaction, issue_id: str) -> list[TrendPoint]:
-    return [
-        TrendPoint(hour=_moment(hour * HOUR), seen=seen) for hour, seen in counts.seen_by_hour(db, issue_id)
-    ]
-
-
-def counts_before_the_fix(db: Transaction, issue: IssueRow, members: Sequence[str]) -> tuple[int, int]:
-    """The agent's turns in the window that ran without a resolved issue's fix, and those with the issue."""
-    before = _fix(db, replace(issue, turns_before=0), members).before
-    return before.turns, before.seen
+    points: dict[int, TrendPoint] = {}
+    for measure in measures_of(db, list(issue_rows.by_id(db, [issue_id]).values())).values():
+        for cell, estimate in zip(measure.seen, measure.estimates(), strict=True):
+            if cell.dated:
+                point = points.setdefault(cell.hour, TrendPoint(hour=_moment(cell.hour * HOUR), seen=0))
+                point.seen += cell.turns
+                point.estimated = (point.estimated or 0) + estimate if measure.examiner is AUDIT else None
+    return [points[hour] for hour in sorted(points)]
 
 
 def _issues(db: Transaction, ids: Sequence[str]) -> list[Issue]:
     found, lessons = issue_rows.by_id(db, ids), lesson_rows.by_id(db, ids)
     last_hour = int(StoreState(db)["newest_turn"] // HOUR)
     hours = max(1, math.ceil((last_hour - (counts.earliest_hour(db) or last_hour) + 1) / TREND_PERIODS))
-    seen: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    trends: defaultdict[str, list[int]] = defaultdict(lambda: [0] * TREND_PERIODS)
-    for key, version, period, count in counts.seen_by_period(
-        db, ids, last_hour + 1 - hours * TREND_PERIODS, hours
-    ):
-        seen[key][version] += count
-        if period is not None:
-            # A turn's clock may be a little ahead.
-            trends[key][min(period, TREND_PERIODS - 1)] += count
+    first_hour = last_hour + 1 - hours * TREND_PERIODS
+    measures = measures_of(db, list(found.values()), first_hour, hours)
     agents = {row.turn_agent for row in found.values()}
-    traffic = counts.turns_by_release(db, agents)
-    releases = {
-        agent: [version for version in versions if (agent, version) in traffic][-LATEST_RELEASES:]
-        for agent, versions in counts.releases_of(db, agents).items()
-    }
+    releases = {agent: each.in_order() for agent, each in releases_of(db, agents).items()}
 
     def issue(row: IssueRow) -> Issue:
-        key, agent = row.issue_id, row.turn_agent
+        key, measure = row.issue_id, measures[row.issue_id]
+        trend, unknown = _trend(measure, first_hour, hours)
+        turns, seen = _by_release(measure.turns), _by_release(measure.seen)
+        versions = [name for name in releases[row.turn_agent] if name in turns][-LATEST_RELEASES:]
         return Issue(
             **asdict(row)
             | {"harm": round(row.harm, 3)}
             | {"first_seen": moment_of(row.first_seen), "last_seen": moment_of(row.last_seen)},
+            overall=measure.sample().published(),
             wasted_tokens=row.tokens,
             wasted_cost_usd=round(row.cost, 6),
             lesson_id=key if key in lessons and lessons[key].scope == "agent" else None,
-            versions={
-                name: ReleaseCount(turns=traffic[agent, name], seen=seen[key][name])
-                for name in releases[agent]
-            },
-            trend=trends[key],
+            versions={name: ReleaseCount(turns=turns[name], seen=seen[name]) for name in versions},
+            trend=trend,
+            trend_unknown=unknown,
             trend_hours=hours,
         )
 
     return [issue(found[key]) for key in ids if key in found]
 
 
-def _fix(db: Transaction, issue: IssueRow, members: Sequence[str]) -> Fix:
-    agent = issue.turn_agent
-    traffic = {version: count for (_, version), count in counts.turns_by_release(db, [agent]).items()}
-    seen = Counter[str]()
-    for row in counts.sums(db, members[:1]):
-        seen[row.version] += row.turns
-    fixed = releases_with_the_fix(issue, counts.releases_of(db, [agent])[agent])
-    releases = {version: rate_of(traffic.get(version, 0), seen.get(version, 0)) for version in fixed or ()}
-    if fixed is None:
-        after = rate_of(*counts.after(db, agent, members, issue.resolved_at or 0))
-    else:
-        after = rate_of(
-            sum(each.turns for each in releases.values()), sum(each.seen for each in releases.values())
-        )
-    before = sum(traffic.values()) - after.turns, sum(seen.values()) - after.seen
-    # The turns from before the fix leave the window in time.
-    if before[0] < (issue.turns_before or 0):
-        before = issue.turns_before or 0, issue.seen_before or 0
-    return fix_of(rate_of(*before), after, releases)
+def _by_release(cells: Sequence[Counts]) -> Counter[str]:
+    turns: Counter[str] = Counter()
+    for cell in cells:
+        turns[cell.version] += cell.turns
+    return turns
+
+
+def _trend(measure: Measure, first_hour: int, hours: int) -> tuple[list[int], list[int]]:
+    """The turns with the issue in each period, and the periods of which nothing is known."""
+
+    def period_of(cell: Counts) -> int:
+        # A turn's clock may be a little ahead.
+        return min((cell.hour - first_hour) // hours, TREND_PERIODS - 1) if cell.dated else -1
+
+    seen: defaultdict[int, float] = defaultdict(float)
+    examined: Counter[int] = Counter()
+    for cell, estimate in zip(measure.seen, measure.estimates(), strict=True):
+        seen[period_of(cell)] += estimate
+    for cell in measure.turns:
+        examined[period_of(cell)] += measure.examiner.examined_in(cell)
+    periods = range(TREND_PERIODS)
+    return [round(seen[at]) for at in periods], [
+        at for at in periods if examined.get(at) == 0 and not seen[at]
+    ]
 
 
 def _moment(seconds: float) -> datetime:

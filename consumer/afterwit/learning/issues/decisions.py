@@ -7,23 +7,26 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
+import msgspec
 from msgspec.structs import replace
 
 from afterwit.contracts.issues import IssueDetail
 from afterwit.learning.history import MAX_REASON, Decider, Refused, find_id, refuse_stale, take_back
-from afterwit.learning.issues.catalog import counts_before_the_fix, find, issue_detail
+from afterwit.learning.issues.catalog import find, issue_detail
 from afterwit.learning.issues.filing import Merges
+from afterwit.learning.issues.fixes import FixEvidence
 from afterwit.learning.issues.states import refresh
 from afterwit.learning.issues.tallies import tally_afresh
-from afterwit.learning.turns.counting import release_name
-from afterwit.store import counts, history
+from afterwit.learning.releases import releases_of
+from afterwit.learning.turns.counting import last_turn, release_name
+from afterwit.store import history
 from afterwit.store import issues as issue_rows
 from afterwit.store.database import Store, Transaction
 from afterwit.store.rows import IssueRow
 from afterwit.store.state import StoreState
 from afterwit.text.plain import plain_line
 
-_UNDECIDED = dict.fromkeys(("decision", "resolved_in", "resolved_at", "turns_before", "seen_before"))
+_UNDECIDED = dict.fromkeys(("decision", "resolved_in", "resolved_at", "resolved_after", "baseline"))
 
 
 def resolve(
@@ -40,17 +43,11 @@ def resolve(
     with _deciding(store, issue_id, by, revision) as (issue, decision):
         db = decision.db
         if (issue.state, issue.resolved_in) != ("resolved", version):
-            releases = counts.releases_of(db, [issue.turn_agent])[issue.turn_agent] if version else {}
-            at = max(StoreState(db)["newest_turn"], issue.last_seen or 0, *releases.values())
-            issue = replace(
-                issue,
-                decision="resolved",
-                state="resolved",
-                resolved_in=version,
-                resolved_at=at,
-                recurred=False,
-            )
-            issue.turns_before, issue.seen_before = counts_before_the_fix(db, issue, list(decision.members))
+            issue = replace(issue, decision="resolved", state="resolved", baseline=None, regressed_at=None)
+            issue.resolved_in, issue.resolved_at = version, decision.decider.at
+            issue.resolved_after = last_turn(db, StoreState(db))
+            releases = releases_of(db, [issue.turn_agent])[issue.turn_agent]
+            issue.baseline = msgspec.json.encode(FixEvidence(db, issue, releases, Merges(db)).before).decode()
             decision.make(issue, "resolved", version and f"in {version}", reason)
     return issue_detail(store, issue_id)
 

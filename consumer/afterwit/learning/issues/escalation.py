@@ -1,30 +1,24 @@
-"""Whether issues escalate. A batch is gone through turn by turn, so that none is missed within it."""
+"""Whether issues escalate, among the turns that were examined for them.
+
+A batch is gone through turn by turn, so that no escalation is missed within it.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from afterwit.learning.rates import rate_of
+from afterwit.learning.examiners import EXAMINERS, Examiner
+from afterwit.learning.issues.tallies import CountedTurn
+from afterwit.learning.rates import Z_99, Sample
 from afterwit.learning.window import DAY, HOUR
-from afterwit.store import counts
+from afterwit.store import counts, traffic
 from afterwit.store.database import Transaction
-from afterwit.store.rows import IssueRow
+from afterwit.store.rows import IssueRow, Tally
 
 # An issue escalates when its rate in one of these last spans is surely a multiple of its rate before.
 _RECENT_HOURS = (2, 24)
 _FACTOR = 2
 _FEWEST_TURNS = 10
-_Z_99 = 2.58
-
-
-class Step(NamedTuple):
-    """What counting a dated turn added to its hour, and the newest turn time that was known by then."""
-
-    newest: float
-    hour: int
-    agent: str
-    is_new: bool
-    issues: Mapping[str, int]
 
 
 class Escalations(NamedTuple):
@@ -33,10 +27,10 @@ class Escalations(NamedTuple):
 
 
 class _Hours:
-    """The dated turns of an issue or an agent: how many in all, and in each of the latest hours."""
+    """The examined, dated turns of an issue or an agent: how many in all, and in each of the latest hours."""
 
-    def __init__(self, total: int, by_hour: dict[int, int]) -> None:
-        self.total = total
+    def __init__(self, by_hour: dict[int, int]) -> None:
+        self.total = sum(by_hour.values())
         self._by_hour = defaultdict(int, by_hour)
 
     def add(self, hour: int, turns: int) -> None:
@@ -49,51 +43,71 @@ class _Hours:
 
 def escalations(
     db: Transaction,
-    issues: Mapping[str, IssueRow],
-    dated: Mapping[str, int],
-    steps: Sequence[Step],
+    issues: Sequence[IssueRow],
+    sums: Mapping[str, Sequence[Tally]],
+    counted: Sequence[CountedTurn],
     newest: float,
 ) -> Escalations:
-    """`dated` has the dated turns of each issue that may escalate. Keeps their `escalated_at` current."""
-    first_hour = int((steps[0].newest if steps else newest) // HOUR) - max(_RECENT_HOURS) + 1
-    recent = counts.seen_since(db, (key for key in dated if dated[key] >= _FEWEST_TURNS), first_hour)
-    seen = {
-        key: _Hours(dated[key], hours)
-        for key, hours in recent.items()
-        if sum(hours.values()) >= _FEWEST_TURNS
-    }
-    agents = {issues[key].turn_agent for key in seen}
-    traffic = {agent: _Hours(*each) for agent, each in counts.turns_since(db, agents, first_hour).items()}
-    seen = {key: hours for key, hours in seen.items() if issues[key].turn_agent in traffic}
-    found = Escalations({key for key in seen if issues[key].state == "escalating"}, Counter())
-
-    def count(step: Step, sign: int) -> None:
-        if step.agent in traffic:
-            traffic[step.agent].add(step.hour, sign * step.is_new)
-        for key in step.issues.keys() & seen.keys():
-            seen[key].add(step.hour, sign * step.issues[key])
-
-    def judge(keys: set[str], time: float) -> None:
-        for key in keys:
-            issue = issues[key]
-            if not _escalates(seen[key], traffic[issue.turn_agent], int(time // HOUR)):
-                found.lasting.discard(key)
-                continue
-            found.lasting.add(key)
-            # A rate that hovers at the threshold is one escalation.
-            found.begun[key] += time - (issue.escalated_at or 0) >= DAY
-            issue.escalated_at = time
-
-    if not seen:
-        return found
-    for step in steps:
-        count(step, -1)
-    for step, following in zip(steps, [*steps[1:], None], strict=False):
-        count(step, 1)
-        ends_an_hour = following and following.newest // HOUR > step.newest // HOUR
-        judge(step.issues.keys() & seen.keys() | (found.lasting if ends_an_hour else set()), step.newest)
-    judge(set(seen), newest)
+    """`counted` are the batch's dated turns, which are stored already. Keeps `escalated_at` current."""
+    found = Escalations(set(), Counter())
+    first_hour = int((counted[0].newest if counted else newest) // HOUR) - max(_RECENT_HOURS) + 1
+    for examiner in EXAMINERS.values():
+        own = {issue.issue_id: issue for issue in issues if issue.examiner == examiner.name}
+        totals = {key: sum(examiner.examined_in(row) for row in sums[key] if row.dated) for key in own}
+        common = (key for key in own if totals[key] >= _FEWEST_TURNS)
+        seen = {}
+        for key, hours in counts.hours_since(db, common, examiner.column, first_hour).items():
+            if (recent := sum(hours.values())) >= _FEWEST_TURNS:
+                seen[key] = _Hours(hours | {first_hour - 1: totals[key] - recent})
+        if seen:
+            agents = traffic.hours_since(
+                db, {own[key].turn_agent for key in seen}, examiner.column, first_hour
+            )
+            turns = defaultdict(lambda: _Hours({}), {agent: _Hours(each) for agent, each in agents.items()})
+            _Replay(examiner, own, seen, turns, found).run(counted, newest)
     return found
+
+
+class _Replay(NamedTuple):
+    """Takes a batch's turns off the stored counts, and puts them back one by one."""
+
+    examiner: Examiner
+    issues: Mapping[str, IssueRow]
+    seen: Mapping[str, _Hours]
+    turns: Mapping[str, _Hours]
+    found: Escalations
+
+    def run(self, counted: Sequence[CountedTurn], newest: float) -> None:
+        lasting = self.found.lasting
+        lasting.update(key for key in self.seen if self.issues[key].state == "escalating")
+        for step in counted:
+            self._count(step, -1)
+        for step, following in zip(counted, [*counted[1:], None], strict=False):
+            ends_an_hour = following and following.newest // HOUR > step.newest // HOUR
+            moved = self._count(step, 1)
+            self._judge(moved | (lasting & self.seen.keys()) if ends_an_hour else moved, step.newest)
+        self._judge(set(self.seen), newest)
+
+    def _count(self, step: CountedTurn, sign: int) -> set[str]:
+        moved: set[str] = set()
+        for outcome, change in (step.before, -sign), (step.after, sign):
+            if outcome and self.examiner.has_examined(turn := outcome.turn):
+                self.turns[turn.agent].add(turn.hour, change)
+                for key in filter(self.seen.__contains__, outcome.issue_ids):
+                    self.seen[key].add(turn.hour, change)
+                    moved.add(key)
+        return moved
+
+    def _judge(self, keys: set[str], time: float) -> None:
+        for key in keys:
+            issue = self.issues[key]
+            if not _escalates(self.seen[key], self.turns[issue.turn_agent], int(time // HOUR)):
+                self.found.lasting.discard(key)
+                continue
+            self.found.lasting.add(key)
+            # A rate that hovers at the threshold is one escalation.
+            self.found.begun[key] += time - (issue.escalated_at or 0) >= DAY
+            issue.escalated_at = time
 
 
 def _escalates(issue: _Hours, agent: _Hours, hour: int) -> bool:
@@ -101,9 +115,9 @@ def _escalates(issue: _Hours, agent: _Hours, hour: int) -> bool:
         seen = issue.since(hour - span + 1)
         # One that has only just begun is new, which says as much.
         if _FEWEST_TURNS <= seen < issue.total:
-            turns = agent.since(hour - span + 1)
-            recent = rate_of(turns, seen, _Z_99)
-            earlier = rate_of(agent.total - turns, issue.total - seen, _Z_99)
-            if recent.interval[0] > max(earlier.interval[1], _FACTOR * (earlier.rate or 0)):
+            turns, seen_earlier = agent.since(hour - span + 1), issue.total - seen
+            recent = Sample.of_counts(max(turns, seen), seen)
+            earlier = Sample.of_counts(max(agent.total - turns, seen_earlier), seen_earlier)
+            if recent.bounds(Z_99)[0] > max(earlier.bounds(Z_99)[1], _FACTOR * earlier.share):
                 return True
     return False

@@ -1,11 +1,13 @@
 """Finds the issue that a finding belongs to, also where its signature has changed since the issue began."""
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Sequence
 
 import msgspec
 
 from afterwit.contracts.reflection import Failure, Finding, Reflection
+from afterwit.learning.examiners import examiner_for
 from afterwit.learning.stored_text import quote
 from afterwit.mining.findings import earlier_signatures, failures_behind, findings_of
 from afterwit.store import issues as issue_rows
@@ -17,6 +19,8 @@ LONGEST_NAME = 200
 
 # Keeps issues ranked by their count where reflections carry no priority.
 _LEAST_HARM = 0.01
+# Priority comes from mining, which cannot see a cause. About this share of `failed` verdicts are right.
+_LEAST_HARM_OF_A_CAUSE = 0.75
 
 
 class Sighting(msgspec.Struct, gc=False):
@@ -36,7 +40,8 @@ class Sighting(msgspec.Struct, gc=False):
 
     @property
     def harm(self) -> float:
-        return max(self.reflection.priority, _LEAST_HARM) * (0.5 if self.finding.recovered else 1)
+        least = _LEAST_HARM_OF_A_CAUSE if self.finding.kind == "cause" else _LEAST_HARM
+        return max(self.reflection.priority, least) * (0.5 if self.finding.recovered else 1)
 
     @property
     def error(self) -> str:
@@ -51,6 +56,10 @@ class Sighting(msgspec.Struct, gc=False):
 def issue_id_of(agent: str, signature: str) -> str:
     """Also the id of the issue's lesson."""
     return hashlib.sha256(f"{len(agent)}:{agent}{signature}".encode()).hexdigest()[:12]
+
+
+def words_of(agent: str, subject: str, title: str) -> str:
+    return f"{agent} {subject} {title}".casefold()
 
 
 def sightings_in(reflection: Reflection) -> list[Sighting]:
@@ -131,7 +140,18 @@ class Merges:
     """Which issues were merged into which."""
 
     def __init__(self, db: Transaction) -> None:
-        self._into = issue_rows.merges(db)
+        merged = issue_rows.merges(db)
+        self._into = {issue_id: into for issue_id, _, into in merged}
+        self._merged_in: defaultdict[str, dict[str, str]] = defaultdict(dict)
+        for issue_id, kind, _ in merged:
+            self._merged_in[self.head(issue_id)][issue_id] = kind
+
+    def merged(self) -> list[str]:
+        return sorted(self._into)
+
+    def kinds_in(self, head: str) -> list[str]:
+        """Of the issues that count toward this one."""
+        return list(self._merged_in[head].values())
 
     def head(self, issue_id: str) -> str:
         """The issue that this one's turns count toward."""
@@ -141,7 +161,7 @@ class Merges:
 
     def members(self, head: str) -> list[str]:
         """The issue itself, and then those that count toward it."""
-        return [head, *sorted(each for each in self._into if self.head(each) == head)]
+        return [head, *sorted(self._merged_in[head])]
 
 
 def _new_issue(sighting: Sighting, turn_agent: str) -> IssueRow:
@@ -156,7 +176,8 @@ def _new_issue(sighting: Sighting, turn_agent: str) -> IssueRow:
         tool=finding.tool,
         category=finding.category,
         title=title,
-        words=f"{finding.agent} {sighting.subject} {title}".casefold(),
+        words=words_of(finding.agent, sighting.subject, title),
+        examiner=examiner_for([finding.kind]).name,
         # The first release's records have only the signature of its own recipe.
         claims_earlier=bool(sighting.failure and not sighting.failure.signature_v1),
     )

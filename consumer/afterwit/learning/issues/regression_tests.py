@@ -27,6 +27,12 @@ def cases_of(store: Store, issue_id: str) -> list[ExportedCase]:
     return cases
 
 
+def resolved_issues(store: Store) -> list[IssueRow]:
+    """What a check looks for. Each one's `examiner` says what must look at a turn to find it."""
+    with store.reading() as db:
+        return issue_rows.resolved(db)
+
+
 def resolved_issues_in(store: Store, reflections: Sequence[Reflection]) -> list[tuple[IssueRow, Sighting]]:
     """Whatever the turns' release or time. One that has regressed was resolved too."""
     sightings = [each for reflection in reflections for each in sightings_in(reflection)]

@@ -1,32 +1,50 @@
 """Works out each issue's sums and state from its tallies. All time here is turn time."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from afterwit.contracts.issues import IssueState, NoticeType
+from afterwit.contracts.issues import NoticeType
+from afterwit.learning.examiners import AUDIT, examiner_for
 from afterwit.learning.history import AFTERWIT, Decider
-from afterwit.learning.issues.escalation import Step, escalations
+from afterwit.learning.issues.causes import is_named
+from afterwit.learning.issues.escalation import escalations
+from afterwit.learning.issues.filing import Merges, words_of
+from afterwit.learning.issues.fixes import FixEvidence
+from afterwit.learning.issues.tallies import CountedTurn
 from afterwit.learning.lessons.gate import borne_out
 from afterwit.learning.notices.outbox import notify
+from afterwit.learning.rates import measures_of
+from afterwit.learning.releases import Releases, releases_of
 from afterwit.learning.window import DAY
 from afterwit.settings.lessons import LearningRules
 from afterwit.store import counts, history
 from afterwit.store import issues as issue_rows
 from afterwit.store.database import Store, Transaction
-from afterwit.store.rows import IssueRow
+from afterwit.store.rows import IssueRow, Tally
 from afterwit.store.state import StoreState
 
 NEW_DAYS = 7
 
+_SUMMED = "transient", "reported", "tokens", "harm", "cost"
 _KEPT_CURRENT = (
-    *("state", "closed", "days", "releases", "borne_out", "announced", "recurred"),
-    *("first_seen", "last_seen", "escalated_at", "seen", "transient", "reported", "tokens", "harm", "cost"),
+    *(
+        "state",
+        "closed",
+        "examiner",
+        "tool",
+        "words",
+        "days",
+        "releases",
+        "borne_out",
+        "announced",
+        "recurred",
+    ),
+    *("first_seen", "last_seen", "escalated_at", "regressed_at", "seen", *_SUMMED),
 )
 _AT_ONCE = 5000
-_NUMBERED = re.compile(r"[vV]?([0-9]{1,12}(?:\.[0-9]{1,12})+)")
+_TURNS_FOR_A_TOOL = 1000
 
 
 def set_rules(store: Store, rules: LearningRules) -> None:
@@ -46,106 +64,89 @@ def refresh(
     state: StoreState,
     now: float,
     issue_ids: Iterable[str],
-    new_turns: Mapping[str, Sequence[float | None]] | None = None,
-    steps: Sequence[Step] = (),
-) -> Iterable[IssueRow]:
-    """Also refreshes those that time has changed. `new_turns` has the times of each issue's new turns."""
-    newest = state["newest_turn"]
+    new_times: Mapping[str, Sequence[float]] | None = None,
+    counted: Sequence[CountedTurn] = (),
+) -> list[IssueRow]:
+    """Also refreshes those that time has changed. `new_times` has the times of each issue's new turns."""
+    newest, min_turns, merges = state["newest_turn"], state.rules.min_turns, Merges(db)
     new_since = newest - NEW_DAYS * DAY
-    issues = issue_rows.by_id(db, {*issue_ids, *issue_rows.changing_with_time(db, new_since)})
-    sums = defaultdict(list)
-    for row in counts.sums(db, issues):
-        sums[row.issue_id].append(row)
-    days = counts.days_seen(db, (key for key in sums if any(row.transient for row in sums[key])))
-    befores = {key: replace(issue) for key, issue in issues.items()}
-    dated = {
-        key: sum(row.turns for row in sums[key] if row.dated) for key in issues if not issues[key].decision
-    }
-    escalating = escalations(db, issues, dated, steps, newest)
-    releases = counts.releases_of(db, {each.turn_agent for each in issues.values() if each.resolved_in})
-    changed, news = [], []
-    for issue_id, issue in issues.items():
-        before, own = befores[issue_id], sums[issue_id]
-        _note_times(issue, (new_turns or {}).get(issue_id, ()))
-        issue.seen = sum(row.turns for row in own)
-        for name in "transient", "reported", "tokens", "harm", "cost":
-            setattr(issue, name, sum(getattr(row, name) for row in own))
-        versions = sorted({row.version for row in own if row.version})
-        issue.days = days.get(issue_id, 0)
-        issue.releases = "\n".join(["", *versions, ""]) if versions else None
-        issue.borne_out = borne_out(issue.seen, issue.transient, issue.days, state.rules.min_turns).passed
-        if issue.decision:
-            issue.state = _decided_state(issue, versions, releases.get(issue.turn_agent, {}))
-        elif issue_id in escalating.lasting:
-            issue.state = "escalating"
+    stored = issue_rows.by_id(db, {*issue_ids, *issue_rows.changing_with_time(db, new_since)})
+    issues = [replace(each) for each in stored.values()]
+    sums = _sum_up(db, issues, merges)
+    escalating = escalations(db, [each for each in issues if not each.decision], sums, counted, newest)
+    releases = releases_of(db, {each.turn_agent for each in issues if each.decision == "resolved"})
+    news: list[tuple[NoticeType, IssueRow, list[str]]] = []
+    for issue in issues:
+        key, state_before = issue.issue_id, issue.state
+        known = [time for time in (issue.first_seen, issue.last_seen) if time is not None]
+        if times := [*known, *(new_times or {}).get(key, ())]:
+            issue.first_seen, issue.last_seen = min(times), max(times)
+        issue.borne_out = borne_out(issue.seen, issue.transient, issue.days, min_turns).passed
+        back_in = []
+        if issue.decision == "resolved":
+            back_in = _judge_fix(db, issue, sums[key], releases[issue.turn_agent], merges)
+        elif issue.decision or key in escalating.lasting:
+            issue.state = issue.decision or "escalating"
         else:
             issue.state = "new" if issue.first_seen is None or issue.first_seen >= new_since else "ongoing"
         issue.closed = issue.state in ("resolved", "ignored")
-        kinds = _news(issue, before.state, escalating.begun[issue_id], state.rules.min_turns)
-        news += [(each, issue) for each in kinds]
-        if issue != before:
-            changed.append(issue)
-    issue_rows.save(db, changed, *_KEPT_CURRENT)
-    told = (each for each in news if each[0] != "issue.new")
-    history.add(db, [Decider(AFTERWIT, now).change(row, kind.removeprefix("issue.")) for kind, row in told])
+        news += [(kind, issue, back_in) for kind in _news(issue, state_before, min_turns, newest or now)]
+        news += [("issue.escalating", issue, [])] * escalating.begun[key]
+    issue_rows.save(db, [each for each in issues if each != stored[each.issue_id]], *_KEPT_CURRENT)
+    changes = ((kind.removeprefix("issue."), issue) for kind, issue, _ in news if kind != "issue.new")
+    history.add(db, [Decider(AFTERWIT, now).change(issue, action) for action, issue in changes])
     if state["notifying"]:
-        notify(db, now, [(kind, row, _fixed_in(row, kind, releases)) for kind, row in news])
-    return issues.values()
+        notify(db, now, news)
+    return issues
 
 
-def releases_with_the_fix(issue: IssueRow, releases: dict[str, float]) -> list[str] | None:
-    """The release that it was resolved in, and the later ones. None where time decides instead."""
-    if not (issue.resolved_in and releases):
-        return None
-    order = list(releases)
-    if issue.resolved_in in releases:
-        return order[order.index(issue.resolved_in) :]
-    # That release may be yet to come, skipped or mistyped. Then numbers decide, and else time.
-    named = _numbers_of(issue.resolved_in)
-    return [
-        version
-        for version in order
-        if (
-            own >= named
-            if named and (own := _numbers_of(version))
-            else releases[version] > (issue.resolved_at or 0)
-        )
-    ]
+def _sum_up(db: Transaction, issues: list[IssueRow], merges: Merges) -> dict[str, list[Tally]]:
+    """Sets what follows from each issue's turns alone, and returns its sums by release."""
+    sums: defaultdict[str, list[Tally]] = defaultdict(list)
+    for row in counts.sums(db, (issue.issue_id for issue in issues)):
+        sums[row.issue_id].append(row)
+    days = counts.days_seen(db, (key for key in sums if any(row.transient for row in sums[key])))
+    for issue in issues:
+        own = sums[issue.issue_id]
+        issue.seen, issue.days = sum(row.turns for row in own), days.get(issue.issue_id, 0)
+        for name in _SUMMED:
+            setattr(issue, name, sum(getattr(row, name) for row in own))
+        versions = sorted({row.version for row in own if row.version})
+        issue.releases = "\n".join(["", *versions, ""]) if versions else None
+        if own:
+            only_feedback = issue.reported == issue.seen and not any(row.audited for row in own)
+            issue.examiner = examiner_for([issue.kind, *merges.kinds_in(issue.issue_id)], only_feedback).name
+        if own and is_named(issue):
+            issue.tool = counts.commonest_tool(db, merges.members(issue.issue_id), _TURNS_FOR_A_TOOL)
+            issue.words = words_of(issue.agent, issue.tool or "", issue.title)
+    audited = {issue.issue_id: issue for issue in issues if issue.examiner == AUDIT.name and issue.seen}
+    for key, measure in measures_of(db, list(audited.values())).items():
+        # The audit sees few of its turns, and it must rank beside issues whose turns are all seen.
+        audited[key].harm *= max(1, sum(measure.estimates()) / audited[key].seen)
+    return sums
 
 
-def _numbers_of(version: str) -> list[int] | None:
-    found = _NUMBERED.fullmatch(version)
-    return [int(part) for part in found[1].split(".")] if found else None
+def _judge_fix(
+    db: Transaction, issue: IssueRow, sums: list[Tally], releases: Releases, merges: Merges
+) -> list[str]:
+    """Sets a resolved issue's state. Returns the releases with the fix that it is seen in."""
+    fixed, seen_in = releases.with_the_fix(issue), {row.version for row in sums}
+    back_in = [version for version in fixed or () if version in seen_in]
+    lately = (issue.last_seen or 0) > (issue.resolved_at or 0) or not all(row.dated for row in sums)
+    evidence = FixEvidence(db, issue, releases, merges) if (lately if fixed is None else back_in) else None
+    issue.recurred = bool(evidence and evidence.after.seen)
+    issue.state = "regressed" if evidence and evidence.comeback else "resolved"
+    return back_in
 
 
-def _fixed_in(issue: IssueRow, kind: NoticeType, releases: dict[str, dict[str, float]]) -> list[str]:
-    """The releases that a regression is seen in."""
-    fixed = kind == "issue.regressed" and releases_with_the_fix(issue, releases.get(issue.turn_agent, {}))
-    return [version for version in fixed or () if f"\n{version}\n" in (issue.releases or "")]
-
-
-def _note_times(issue: IssueRow, times: Sequence[float | None]) -> None:
-    if dated := [time for time in (*times, issue.first_seen, issue.last_seen) if time is not None]:
-        issue.first_seen, issue.last_seen = min(dated), max(dated)
-    if issue.decision == "resolved" and None in times:
-        issue.recurred = True
-
-
-def _decided_state(issue: IssueRow, seen_in: list[str], releases: dict[str, float]) -> IssueState:
-    if issue.decision == "ignored":
-        return "ignored"
-    fixed = releases_with_the_fix(issue, releases)
-    seen_since = issue.recurred or (issue.last_seen or 0) > (issue.resolved_at or 0)
-    return "regressed" if (seen_since if fixed is None else set(fixed) & set(seen_in)) else "resolved"
-
-
-def _news(issue: IssueRow, state_before: str, escalated: int, min_turns: int) -> Iterable[NoticeType]:
+def _news(issue: IssueRow, state_before: str, min_turns: int, time: float) -> Iterable[NoticeType]:
     """What people have not been told yet. Marks the issue, so that they are told once."""
     if not issue.announced and issue.seen >= min_turns:
         issue.announced = True
         if not issue.decision:
             yield "issue.new"
-    if issue.state == "regressed" != state_before and not issue.merged_into:
-        yield "issue.regressed"
-    for _ in range(escalated):
-        yield "issue.escalating"
+    if issue.state == "regressed" and not issue.merged_into:
+        # A rate that hovers at the threshold is one regression.
+        if state_before != "regressed" and time - (issue.regressed_at or 0) >= DAY:
+            yield "issue.regressed"
+        issue.regressed_at = time

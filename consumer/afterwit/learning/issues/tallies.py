@@ -3,11 +3,27 @@
 from collections.abc import Iterable
 from itertools import groupby
 from operator import attrgetter
+from typing import NamedTuple
 
 from afterwit.learning.issues.filing import Merges
 from afterwit.store import counts
 from afterwit.store.database import Transaction
-from afterwit.store.rows import Occurrence, Tally
+from afterwit.store.rows import Occurrence, Tally, TurnRow
+
+
+class TurnOutcome(NamedTuple):
+    """A turn as it was counted, and its issues with those that they were merged into."""
+
+    turn: TurnRow
+    issue_ids: set[str]
+
+
+class CountedTurn(NamedTuple):
+    newest: float
+    """The newest turn time that was known by then."""
+    before: TurnOutcome | None
+    """None for a turn that is counted for the first time."""
+    after: TurnOutcome
 
 
 class TallyChanges:

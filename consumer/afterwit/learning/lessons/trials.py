@@ -1,6 +1,7 @@
 """Counts turns into the trials of lessons. Lessons are withheld by trace, so evidence is summed by trace.
 
-Each text of a lesson has evidence of its own, which outlasts retiring and restoring.
+Each text of a lesson has evidence of its own, which outlasts retiring and restoring. Only the turns that were
+examined for its issue count.
 
 A turn counts only for the text that its `text_versions` name, so an agent with an old copy adds nothing to a
 new text's trial. A turn without them counts if it is from after the edit, or has no time.
@@ -13,9 +14,11 @@ from functools import lru_cache
 import msgspec
 
 from afterwit.contracts.reflection import Reflection
+from afterwit.learning.examiners import EXAMINERS, FEEDBACK, MINING, Examiner
+from afterwit.learning.issues.tallies import CountedTurn, TurnOutcome
 from afterwit.learning.lessons.assignment import text_version_of
 from afterwit.learning.lessons.effect import TraceSums
-from afterwit.learning.turns.counting import CountedTurn, TurnOutcome
+from afterwit.store import issues as issue_rows
 from afterwit.store import lessons as lesson_rows
 from afterwit.store.database import Transaction
 from afterwit.store.rows import EvidenceRow, LessonRow, TraceRow
@@ -47,11 +50,18 @@ def evidence_of(db: Transaction, lessons: Sequence[LessonRow]) -> dict[str, Evid
 
 
 class Trials:
-    """The trials that are running. A group is named `lesson_id text_version shown`, or `… withheld`."""
+    """The trials that are running. A group is named `lesson_id text_version shown`, or `… withheld`.
+
+    What examines its turns follows, unless that is mining, since an issue's examiner can change.
+    """
 
     def __init__(self, db: Transaction) -> None:
         self._db = db
         self._active = {row.lesson_id: row for row in lesson_rows.active(db)}
+        issues = issue_rows.by_id(db, self._active).values()
+        self._examiners = {
+            each.issue_id: f" {each.examiner}" for each in issues if each.examiner != MINING.name
+        }
 
     def groups_of(self, reflection: Reflection, time: float | None) -> list[str]:
         if not (reflection.lessons.shown or reflection.lessons.withheld):
@@ -64,6 +74,7 @@ class Trials:
         # A turn that lists a lesson under both belongs to neither group.
         return [
             f"{key} {self._active[key].text_version} {'shown' if key in shown else 'withheld'}"
+            + self._examiners.get(key, "")
             for key in sorted((shown ^ withheld) & self._active.keys())
             if _had_present_text(self._active[key], versions[key], time)
         ]
@@ -72,16 +83,16 @@ class Trials:
         """Returns the active lessons whose evidence changed."""
         self._count_quiet_turns(counted)
         on_trial = [each for each in counted if each.after.turn.trials]
-        latest = {after.turn.trace: after.turn for _, after in on_trial}
+        latest = {after.turn.trace: after.turn for _, _, after in on_trial}
         stored = lesson_rows.trace_counts(self._db, latest)
         # For each trace and group: its turns and failed turns, for each measure in turn.
         by_trace = {trace: _read_counts(stored.get(trace, "{}")) for trace in latest}
         moves: Counter[tuple[str, _Counts]] = Counter()
-        for before, after in on_trial:
+        for _, before, after in on_trial:
             groups = by_trace[after.turn.trace]
             for group in _groups_in(after):
-                lesson_id, old = group.partition(" ")[0], groups.get(group)
-                groups[group] = _moved(old or _NONE, _counts(before, lesson_id), _counts(after, lesson_id))
+                old = groups.get(group)
+                groups[group] = _moved(old or _NONE, _counts(before, group), _counts(after, group))
                 moves[group, groups[group]] += 1
                 if old:
                     moves[group, old] -= 1
@@ -101,9 +112,10 @@ class Trials:
         return {group.partition(" ")[0] for group, _ in moves} & self._active.keys()
 
     def _count_quiet_turns(self, counted: Sequence[CountedTurn]) -> None:
-        for before, after in counted:
-            for group in () if before else _groups_in(after):
-                self._active[group.partition(" ")[0]].quiet += group.endswith("withheld")
+        for _, before, after in counted:
+            for group in _groups_in(after):
+                if " withheld" in group and (lesson := self._active.get(group.partition(" ")[0])):
+                    lesson.quiet += _counts(after, group)[0] > _counts(before, group)[0]
             for key in after.issue_ids & self._active.keys():
                 if not (before and key in before.issue_ids):
                     self._active[key].quiet = 0
@@ -126,11 +138,20 @@ def _had_present_text(lesson: LessonRow, versions: set[str], time: float | None)
     return time is None or time >= (lesson.since or 0)
 
 
-def _counts(outcome: TurnOutcome | None, lesson_id: str) -> _Counts:
+def _counts(outcome: TurnOutcome | None, group: str) -> _Counts:
     if outcome is None:
         return _NONE
-    turn, own = outcome.turn, lesson_id in outcome.issue_ids
-    return 1, own, 1, turn.failed, turn.passed is not None, turn.passed is False
+    lesson_id, examiner = _named_in(group)
+    turn, examined = outcome.turn, examiner.has_examined(outcome.turn)
+    has_feedback = FEEDBACK.has_examined(turn)
+    own, overall = examined and lesson_id in outcome.issue_ids, examined and turn.failed
+    return examined, own, examined, overall, has_feedback, has_feedback and not turn.passed
+
+
+@lru_cache(maxsize=1024)
+def _named_in(group: str) -> tuple[str, Examiner]:
+    lesson_id, _, _, *examiner = group.split(" ")
+    return lesson_id, EXAMINERS[examiner[0]] if examiner else MINING
 
 
 def _evidence_changes(moves: Counter[tuple[str, _Counts]]) -> list[EvidenceRow]:
@@ -138,7 +159,7 @@ def _evidence_changes(moves: Counter[tuple[str, _Counts]]) -> list[EvidenceRow]:
     changes: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     for (group, counts), traces in moves.items():
         for measure, turns, failed in zip(MEASURES, counts[::2], counts[1::2], strict=True):
-            changes[group, measure].update(
+            changes[" ".join(group.split(" ")[:3]), measure].update(
                 {name: traces * value for name, value in TraceSums.of_trace(turns, failed)._asdict().items()}
             )
     rows = []

@@ -4,10 +4,9 @@ from afterwit.contracts.feedback import FeedbackRecord
 from afterwit.contracts.issues import TurnDetail
 from afterwit.contracts.reflection import Reflection
 from afterwit.learning.history import NotFound
-from afterwit.learning.issues.catalog import find
 from afterwit.learning.issues.filing import LONGEST_NAME, Merges
 from afterwit.learning.turns.feedback import as_it_stands, in_light_of
-from afterwit.store import counts, turns
+from afterwit.store import counts, traffic, turns
 from afterwit.store.database import Store
 from afterwit.text.plain import storable
 
@@ -58,13 +57,7 @@ def latest_turns(
 def turns_by_agent(store: Store) -> dict[str, int]:
     """How many turns each agent took in the window."""
     with store.reading() as db:
-        return counts.turns_by_agent(db)
-
-
-def turns_exposed_to(store: Store, issue_id: str) -> int:
-    """How many turns in the window could have had the issue."""
-    with store.reading() as db:
-        return counts.turns_by_agent(db).get(find(db, issue_id).turn_agent, 0)
+        return traffic.turns_by_agent(db)
 
 
 def turns_learned(store: Store) -> int:

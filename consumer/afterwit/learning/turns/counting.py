@@ -4,17 +4,16 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from itertools import chain
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from afterwit.contracts.reflection import Reflection
 from afterwit.learning.history import AFTERWIT, Decider
-from afterwit.learning.issues.escalation import Step
 from afterwit.learning.issues.filing import LONGEST_NAME, IssueIndex, Merges, Sighting, sightings_in
 from afterwit.learning.issues.states import refresh
-from afterwit.learning.issues.tallies import TallyChanges
+from afterwit.learning.issues.tallies import CountedTurn, TallyChanges, TurnOutcome
 from afterwit.learning.lessons.wording.cases import stored_repair
+from afterwit.learning.releases import note_releases
 from afterwit.learning.stored_text import outline_of, quote
 from afterwit.learning.turns.examples import ExampleKeeper
 from afterwit.learning.window import Slot, Window
@@ -25,25 +24,12 @@ from afterwit.store import issues as issue_rows
 from afterwit.store.database import Transaction
 from afterwit.store.rows import Occurrence, TurnRow, digest_of
 from afterwit.store.state import StoreState
+from afterwit.store.traffic import TrafficChanges
 from afterwit.text.plain import plain_line, storable
 
 # No turn wastes more, no audit stands for more turns, and sums of these fit their columns.
 _MOST_WASTED = 10**9
 _GREATEST_WEIGHT = 10**6
-
-
-class TurnOutcome(NamedTuple):
-    """A turn as it was counted, and its issues with those that they were merged into."""
-
-    turn: TurnRow
-    issue_ids: set[str]
-
-
-class CountedTurn(NamedTuple):
-    """`before` is None for a turn that is counted for the first time."""
-
-    before: TurnOutcome | None
-    after: TurnOutcome
 
 
 class TurnCounter:
@@ -59,10 +45,9 @@ class TurnCounter:
         self._index = IssueIndex(db)
         self._merges = Merges(db)
         self._tallies = TallyChanges(self._merges)
-        self._traffic = counts.TrafficChanges()
-        self._times: defaultdict[str, list[float | None]] = defaultdict(list)
-        self._released: set[str] = set()
-        self._steps: list[Step] = []
+        self._traffic = TrafficChanges()
+        self._times: defaultdict[str, list[float]] = defaultdict(list)
+        self._reordered: set[str] = set()
 
     def add(
         self, reflections: Sequence[Reflection], trials_of: Callable[[Reflection, float | None], list[str]]
@@ -70,7 +55,7 @@ class TurnCounter:
         """Returns how many were `counted`, `clean`, `repeated` or `too_old`."""
         digests = [turns.digest_of_turn(each.reflection_id) for each in reflections]
         sightings = self._look_up(reflections)
-        known, number = turns.known(self.db, digests), turns.next_number(self.db)
+        known, number = turns.known(self.db, digests), last_turn(self.db, self._state) + 1
         results: Counter[str] = Counter()
         new: list[TurnRow] = []
         occurrences: list[Occurrence] = []
@@ -91,8 +76,9 @@ class TurnCounter:
             occurrences += self._count(turn, reflection, found, None)
             self.examples.offer(turn, reflection)
         turns.add(self.db, new)
+        self._state["last_turn"] = number - 1 + len(new)
         self._save(occurrences)
-        self._note_releases(new)
+        self._reordered |= note_releases(self.db, new, self.now)
         return results
 
     def count_again(self, changed: Sequence[tuple[TurnRow, Reflection]]) -> None:
@@ -118,16 +104,19 @@ class TurnCounter:
     def finish(self) -> None:
         """Slides the window and brings issues up to date."""
         self._traffic.save(self.db)
-        touched = self._tallies.save(self.db) | self._times.keys()
+        touched = self._tallies.save(self.db)
         for first in self.window.slide():
             lessened, unranked = counts.forget_before(self.db, *first)
             touched |= lessened
             self.examples.release(unranked)
-        touched.update(issue_rows.resolved_in_a_release(self.db, self._released))
+        agents = {each.after.turn.agent for each in self.counted}
+        touched.update(issue_rows.fixes_in_doubt(self.db, agents, self._reordered))
         first_hour = int(self._state["first_hour"])
         self.examples.save(first_hour)
-        steps = [step for step in self._steps if step.hour >= first_hour]
-        issues = refresh(self.db, self._state, self.now, touched, self._times, steps)
+        dated = [
+            each for each in self.counted if each.after.turn.dated and each.after.turn.hour >= first_hour
+        ]
+        issues = refresh(self.db, self._state, self.now, touched, self._times, dated)
         gone = (issue.issue_id for issue in issues if not issue.seen)
         self.examples.release(issue_rows.remove_undecided(self.db, gone))
         self.examples.drop_unused_records()
@@ -148,11 +137,7 @@ class TurnCounter:
         occurrences = self._file(turn, found, had or set()) if found or had else []
         issue_ids = self._with_heads({each.issue_id for each in occurrences})
         # The row of a turn is read afresh each time that it is counted again, so this one stays as it is.
-        self.counted.append(CountedTurn(before, TurnOutcome(turn, issue_ids)))
-        if turn.dated:
-            moved = issue_ids ^ before.issue_ids if before else issue_ids
-            moves = {key: 1 if key in issue_ids else -1 for key in moved}
-            self._steps.append(Step(self.window.newest, turn.hour, turn.agent, before is None, moves))
+        self.counted.append(CountedTurn(self.window.newest, before, TurnOutcome(turn, issue_ids)))
         return occurrences
 
     def _file(self, turn: TurnRow, found: list[Sighting], had: set[str]) -> list[Occurrence]:
@@ -168,8 +153,9 @@ class TurnCounter:
                 self.examples.add(turn, sighting)
         for issue_id in had - filed.keys():
             self.examples.withdraw(turn, issue_id)
-        for issue_id in self._with_heads(filed.keys() - had):
-            self._times[issue_id].append(turn.time)
+        if turn.time is not None:
+            for issue_id in self._with_heads(filed.keys() - had):
+                self._times[issue_id].append(turn.time)
         return occurrences
 
     def _with_heads(self, issue_ids: set[str]) -> set[str]:
@@ -181,15 +167,10 @@ class TurnCounter:
         )
         counts.add_occurrences(self.db, occurrences)
 
-    def _note_releases(self, new: list[TurnRow]) -> None:
-        first_seen: dict[tuple[str, str], float] = {}
-        for turn in new:
-            if turn.version:
-                time = self.now if turn.time is None else turn.time
-                first_seen[turn.agent, turn.version] = min(
-                    time, first_seen.get((turn.agent, turn.version), time)
-                )
-        self._released |= counts.note_releases(self.db, first_seen)
+
+def last_turn(db: Transaction, state: StoreState) -> int:
+    """The number of the turn that was learned last. It never falls, even when that turn is forgotten."""
+    return max(turns.next_number(db) - 1, int(state["last_turn"]))
 
 
 def trace_digest(trace_id: str) -> int:

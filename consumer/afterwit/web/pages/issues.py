@@ -5,7 +5,7 @@ from typing import Literal
 from afterwit.contracts.issues import IssueQuery
 from afterwit.learning.issues.catalog import agents_and_releases, issue_counts, issue_detail, issue_page
 from afterwit.learning.lessons.catalog import lesson_detail
-from afterwit.learning.turns.catalog import turns_by_agent, turns_exposed_to
+from afterwit.learning.turns.catalog import turns_by_agent
 from afterwit.web import charts
 from afterwit.web.issues_api import IssueDecision
 from afterwit.web.pages.lessons import harm_notices, lessons_left_out
@@ -49,7 +49,6 @@ def show_one(visit: Visit) -> Rendering:
             "issue": issue,
             "lesson": lesson,
             "left_out": lessons_left_out(visit, [lesson] if lesson else []),
-            "exposed": max(turns_exposed_to(store, issue.issue_id), issue.seen),
             "cases": cases_of(visit, issue.examples, issue.signature, issue.tool),
             "marks": charts.marks_of(issue.releases, issue.history, lesson.history if lesson else []),
             "others": [each for each in others if each.issue_id != issue.issue_id],

@@ -6,7 +6,7 @@ from afterwit.learning.issues.decisions import ignore, merge, reopen, resolve, u
 from afterwit.learning.issues.filing import issue_id_of
 from afterwit.learning.learn import learn
 from afterwit.learning.lessons.catalog import list_lessons
-from tests.support.reflections import LESSON, failure, recurring, reflection
+from tests.support.reflections import LESSON, START, failure, recurring, reflection
 
 SEARCH, FETCH = (issue_id_of("support", f"sig-{tool}") for tool in ("search", "fetch"))
 
@@ -15,6 +15,7 @@ SEARCH, FETCH = (issue_id_of("support", f"sig-{tool}") for tool in ("search", "f
 def _learned(store):
     both = reflection("both", failure(), failure("search"), at=5)
     learn(store, [*recurring(at=0), *recurring("search", 2, at=9), *recurring("fetch", 1, at=0), both])
+    store.now = lambda: START + 50
 
 
 def seen(store):
@@ -22,7 +23,6 @@ def seen(store):
 
 
 def test_each_decision_is_kept_with_who_and_when_and_undone_in_turn(store):
-    store.now = lambda: 1_700_000_000
     resolve(store, LESSON, "ada", "2.0", "The id is checked.")
     ignore(store, LESSON, "bo")
     assert reopen(store, LESSON, "cy").state == "new"
@@ -36,7 +36,7 @@ def test_each_decision_is_kept_with_who_and_when_and_undone_in_turn(store):
     assert (first.by, first.detail, first.at.timestamp()) == (
         "ada",
         "in 2.0: The id is checked.",
-        1_700_000_000,
+        START + 50,
     )
     assert [each.action for each in rest] == ["ignored", "reopened", "undone", "undone", "undone"]
     with pytest.raises(Refused, match="left to undo"):

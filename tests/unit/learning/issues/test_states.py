@@ -5,7 +5,7 @@ from afterwit.learning.issues.decisions import ignore, resolve
 from afterwit.learning.issues.states import set_rules
 from afterwit.learning.learn import learn
 from afterwit.settings.lessons import LearningRules
-from tests.support.reflections import DAY, LESSON, failure, reflection, release
+from tests.support.reflections import DAY, LESSON, START, failure, reflection, release
 
 HOUR = 3600
 
@@ -52,14 +52,14 @@ def test_earlier_releases_do_not_reopen_it_but_that_release_or_a_later_one_does(
     assert (issue(store).state, issue(store).fix.verdict) == ("resolved", "needs_more_turns")
     learn(store, release("1.10", 90, 0, at=3 * HOUR))
     assert (issue(store).state, issue(store).fix.verdict) == ("resolved", "worked")
-    learn(store, release("0.1-beta", 50, 10, at=4 * HOUR))
+    learn(store, release("nightly", 50, 10, at=4 * HOUR))
     regressed = issue(store)
     assert (regressed.state, regressed.fix.verdict) == ("regressed", "did_not_work")
     assert "worked in 1.10, but the issue came back" in regressed.fix.detail
     assert [(name, each.turns, each.seen) for name, each in regressed.versions.items()] == [
         ("1.9", 150, 30),
         ("1.10", 100, 0),
-        ("0.1-beta", 50, 10),
+        ("nightly", 50, 10),
     ]
     assert regressed.releases[0].interval == pytest.approx((0.144, 0.271), abs=0.001)
     assert [each.action for each in regressed.history] == ["opened", "resolved", "regressed"]
@@ -93,7 +93,9 @@ def test_until_the_named_release_is_seen_numbers_tell_a_hotfix_from_a_later_one(
 @pytest.mark.parametrize("version", [None, "1.5"])
 def test_with_no_versions_time_decides(store, version):
     learn(store, release(None, 100, 30, at=100))
+    store.now = lambda: START + 250
     resolve(store, LESSON, "ada", version)
+    store.now = lambda: START + 3 * DAY
     learn(
         store,
         [
@@ -109,7 +111,7 @@ def test_with_no_versions_time_decides(store, version):
         31,
         100,
     )
-    learn(store, [reflection("back", failure(), at=2 * DAY)])
+    learn(store, release(None, 20, 6, at=2 * DAY))
     assert issue(store).state == "regressed"
     assert resolve(store, LESSON, "ada", version).state == "resolved"
 

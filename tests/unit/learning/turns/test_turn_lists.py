@@ -1,10 +1,10 @@
 import pytest
 
+from afterwit.learning.issues.catalog import issue_detail
 from afterwit.learning.learn import learn
 from afterwit.learning.turns.catalog import (
     latest_turns,
     turns_by_agent,
-    turns_exposed_to,
     turns_learned,
     turns_worth_a_look,
 )
@@ -28,7 +28,7 @@ def test_the_latest_turns_are_filtered_and_paged_with_their_feedback(store):
     assert listed(only_failed=True) == ([2], 1)
     assert not latest_turns(store, None, [], True, 9, 0)[0][0].feedback.passed
     assert turns_by_agent(store) == {"billing": 1, "support": 5}
-    assert (turns_exposed_to(store, LESSON), turns_learned(store) - before) == (5, 6)
+    assert (issue_detail(store, LESSON).overall.turns, turns_learned(store) - before) == (5, 6)
     learn(store, [late_feedback(1, False), late_feedback(2, True)])
     assert listed(only_failed=True) == ([1], 1)
 

@@ -4,18 +4,20 @@
 unless it must be filled. Before a version 4 changes those, copy what this adds into this file.
 """
 
+import json
 from typing import Any, get_args
 
 import msgspec
 from alembic import op
-from sqlalchemy import Column, Connection, inspect, literal, select, text
+from sqlalchemy import Column, Connection, func, inspect, literal, select, text
 
 from afterwit.contracts.reflection import FailureMode
 from afterwit.mining.feedback import UNEXPLAINED
 from afterwit.mining.signatures.recipe import signature_of
-from afterwit.store import counts, sql
-from afterwit.store.rows import IssueRow, TurnRow
-from afterwit.store.tables import issues, metadata, turns
+from afterwit.store import sql
+from afterwit.store.rows import ChangeRow, IssueRow, TurnRow
+from afterwit.store.tables import history, issues, metadata, turns
+from afterwit.store.traffic import TrafficChanges
 from afterwit.text.plain import plain_line
 
 revision = "3"
@@ -28,6 +30,9 @@ _BEFORE = (
     "ALTER TABLE tallies RENAME COLUMN seen TO turns",
     "ALTER TABLE issues RENAME COLUMN first_recipe TO claims_earlier",
     "UPDATE turns SET trace = 0, agent = '', outline = '', failed = false WHERE outline IS NULL",
+    "ALTER TABLE issues ADD COLUMN baseline TEXT",
+    """UPDATE issues
+    SET baseline = '{"turns_before":' || turns_before || ',"seen_before":' || seen_before || '}'""",
     "DROP INDEX IF EXISTS lessons_for_lists",
     "DROP INDEX IF EXISTS lessons_in_order",
     # It is counted again from the turns.
@@ -41,7 +46,7 @@ _AFTER = (
         action, reason, undo, text FROM lesson_history""",
     "DROP TABLE issue_history",
     "DROP TABLE lesson_history",
-    "UPDATE tallies SET mined = turns",
+    "UPDATE tallies SET mined = turns, with_feedback = reported",
 )
 
 
@@ -65,6 +70,7 @@ def upgrade() -> None:
         db.exec_driver_sql(statement)
     _count_traffic(db)
     _name_kinds(db)
+    _carry_resolutions_over(db)
 
 
 def _conform(db: Connection) -> None:
@@ -86,7 +92,7 @@ def _conform(db: Connection) -> None:
 
 
 def _count_traffic(db: Connection) -> None:
-    traffic, last = counts.TrafficChanges(), 0
+    traffic, last = TrafficChanges(), 0
     query = select(turns).where(turns.c.outline != "").order_by(turns.c.number).limit(_AT_ONCE)
     while some := sql.fetch(db, TurnRow, query.where(turns.c.number > last)):
         for turn in some:
@@ -112,9 +118,36 @@ def _name_kinds(db: Connection) -> None:
         modes = {signature_of(mode, tool): mode for mode in get_args(FailureMode) for tool in tools}
         if issue.signature in modes:
             issue.kind, issue.failure_mode = "cause", modes[issue.signature]
+            issue.examiner = "feedback" if issue.reported == issue.seen > 0 else "audit"
             issue.claims_earlier = bool(issue.revision) or issue.issue_id in decided
         elif issue.signature == UNEXPLAINED:
-            issue.kind = "feedback"
+            issue.kind = issue.examiner = "feedback"
         elif issue.tool is None or issue.category == "loop":
             issue.kind = "loop" if issue.category == "loop" else "signal"
-    sql.update(db, issues, found, ("kind", "failure_mode", "claims_earlier"))
+    sql.update(db, issues, found, ("kind", "examiner", "failure_mode", "claims_earlier"))
+
+
+def _carry_resolutions_over(db: Connection) -> None:
+    """Also those that an undo would bring back. Version 2 took every turn for examined."""
+
+    def baseline(old: dict[str, Any]) -> str | None:
+        turns, seen = old.pop("turns_before", None), old.pop("seen_before", None)
+        counts = {"turns": turns, "seen": seen, "examined": turns, "found": seen, "size": turns}
+        return json.dumps(counts | {"examiner": "mining", "rate": seen / turns}) if turns else None
+
+    changes = sql.fetch(
+        db, ChangeRow, select(history).where(history.c.about == "issue").order_by(history.c.number)
+    )
+    for change in changes:
+        if change.undo and "turns_before" in (undo := json.loads(change.undo)):
+            undo["baseline"] = baseline(undo)
+            change.undo = json.dumps(undo)
+    sql.update(db, history, changes, ["undo"])
+    resolved_at = {change.item_id: change.at for change in changes if change.action == "resolved"}
+    resolved = sql.fetch_where(db, IssueRow, select(issues), issues.c.issue_id, resolved_at)
+    for issue in resolved:
+        issue.baseline = baseline(json.loads(issue.baseline or "{}"))
+        # Of the turns with no time, it knew only in which hour each was learned, and whether any came after.
+        earlier = [turns.c.hour < resolved_at[issue.issue_id] // 3600] if issue.recurred else []
+        issue.resolved_after = db.scalar(select(func.max(turns.c.number)).where(~turns.c.dated, *earlier))
+    sql.update(db, issues, resolved, ("baseline", "resolved_after"))

@@ -1,0 +1,206 @@
+"""Whether a fix worked. An issue has regressed exactly when its fix did not."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from operator import attrgetter
+
+import msgspec
+from msgspec.structs import replace
+
+from afterwit.contracts.issues import Fix, FixVerdict
+from afterwit.learning.examiners import AUDIT, EXAMINERS, FEEDBACK
+from afterwit.learning.issues.causes import is_named
+from afterwit.learning.issues.filing import Merges
+from afterwit.learning.rates import Measure, Sample, clear_change, describe, measures_of
+from afterwit.learning.releases import Releases
+from afterwit.learning.window import HOUR, moment_of
+from afterwit.store import counts, traffic
+from afterwit.store import issues as issue_rows
+from afterwit.store.database import Transaction
+from afterwit.store.rows import Counts, IssueRow
+
+# A fix worked if the rate is surely under this share of what it was.
+_HALF = 1 / 2
+# It did not if the rate is at least that, and surely over this share.
+_STRAY = 1 / 10
+# Any hour may start a comeback, so one needs more turns than chance gives in all those tries.
+_FEWEST_IN_A_COMEBACK = 5
+_MOST_RIVALS = 200
+
+
+class FixEvidence:
+    """A resolved issue's turns before its fix, and after."""
+
+    def __init__(self, db: Transaction, issue: IssueRow, releases: Releases, merges: Merges) -> None:
+        self._db, self._issue, self._releases, self._merges = db, issue, releases, merges
+        self._fixed = releases.with_the_fix(issue)
+        measure = measures_of(db, [issue])[issue.issue_id]
+        self._turns_before, self._turns_after = self._split(measure.turns, None)
+        self._before, self._after = self._sides(issue, measure.seen)
+        self.before, self.after = self._before.sample(), self._after.sample()
+        # The turns from before the fix leave the window in time.
+        kept = msgspec.json.decode(issue.baseline, type=Sample) if issue.baseline else self.before
+        if kept.turns > self.before.turns:
+            is_alike = kept.examiner == issue.examiner
+            self.before = kept if is_alike else Sample(issue.examiner, kept.turns, kept.seen)
+
+    @cached_property
+    def comeback(self) -> tuple[str, Sample] | None:
+        """Where the issue is back, and its turns there."""
+        baseline = _or_all_turns(self.before)
+        for where, sample in self._parts_after():
+            for each in sample, Sample.of_counts(sample.turns, sample.seen):
+                is_common = each.found and (each.rate or 0) >= _HALF * (baseline.rate or 0)
+                if is_common and each.bounds()[0] > _STRAY * baseline.share:
+                    return where, sample
+        return None
+
+    def verdict(self) -> Fix:
+        issue = self._issue
+        if self.comeback:
+            first = next(iter(self._fixed or ()), None)
+            had_worked = _has_gone(
+                self.before, self._after.where(lambda cell: cell.version == first).sample()
+            )
+            words = (
+                f"The fix worked in {first}, but the issue came back"
+                if had_worked
+                else "The fix did not work"
+            )
+            return self._fix("did_not_work", words, *self.comeback)
+        if not _has_gone(self.before, self.after):
+            is_blind = self.after.turns and not self.after.examined
+            words = "The fix cannot be judged yet" if is_blind else "The fix needs more turns to tell"
+            return self._fix("needs_more_turns", words)
+        if issue.examiner == AUDIT.name and issue.reported == issue.seen > 0:
+            before, after = (
+                each._replace(examiner=FEEDBACK).sample() for each in (self._before, self._after)
+            )
+            if not _has_gone(before, after):
+                lack = f" It was only ever found with feedback, by which it is {describe(after.published())}."
+                return self._fix("needs_more_turns", "The fix needs more turns with feedback", note=lack)
+        if successors := self._successors():
+            named = "; ".join(f"{each.issue_id}, “{each.title}”" for each in successors[:3])
+            words = f"It has stopped, but {issue.tool or 'the agent'} fails as often in a new way"
+            fix = self._fix("needs_more_turns", words, note=f" See {named}. If that is the same, merge them.")
+            return fix.model_copy(update={"successors": [each.issue_id for each in successors]})
+        return self._fix("worked", "The fix worked" + ", though not in every turn" * (self.after.seen > 0))
+
+    def _fix(
+        self,
+        verdict: FixVerdict,
+        words: str,
+        where: str = "after",
+        sample: Sample | None = None,
+        note: str = "",
+    ) -> Fix:
+        before, after = self.before.published(), self.after.published()
+        shown = describe((sample or self.after).published())
+        detail = f"{words}: {describe(before)} before, and {shown} {where}.{note}"
+        if (named := self._issue.resolved_in) and not self._releases.has_seen(named):
+            known = ", ".join(self._releases.in_order()[-3:])
+            detail += f" Release {named} has not been seen; " + (
+                f"the latest are {known}." if known else "no turn names one."
+            )
+        return Fix(verdict=verdict, detail=detail, before=before, after=after)
+
+    def _parts_after(self) -> Iterator[tuple[str, Sample]]:
+        """A long time without the issue must not hide its return, in one release or lately."""
+        by_release = self._after.split(attrgetter("version"))
+        for version in self._releases.in_order():
+            if version in by_release and by_release[version].seen:
+                yield f"in {version}", by_release[version].sample()
+        yield "after", self.after
+        examiner, examined, found = self._after.examiner, 0, 0
+        by_hour = self._after.split(attrgetter("hour"))
+        for hour in sorted(by_hour, reverse=True):
+            examined += sum(map(examiner.examined_in, by_hour[hour].turns))
+            found += sum(map(examiner.examined_in, by_hour[hour].seen))
+            if found >= _FEWEST_IN_A_COMEBACK and by_hour[hour].seen:
+                lately = replace(Sample.of_counts(max(examined, found), found), examiner=examiner.name)
+                yield f"since {moment_of(hour * HOUR):%Y-%m-%d %H:%M} UTC", lately
+
+    def _successors(self) -> list[IssueRow]:
+        """Like issues that have risen by as much as half of what this one was, the greatest first."""
+        issue = self._issue
+        of_tool = issue.tool if issue.examiner == "mining" else None
+        others = issue_rows.of_agent(self._db, issue.turn_agent, _kinds_like(issue), of_tool, _MOST_RIVALS)
+        others = [each for each in others if each.issue_id != issue.issue_id and _is_like(issue, each)]
+        seen = counts.of_issues(self._db, (each.issue_id for each in others))
+        # They may have taken over before it was resolved, so the time that it lasted is what counts.
+        last_hour = max((each.hour for each in self._before.seen), default=None)
+
+        def while_it_lasted(measure: Measure) -> Sample:
+            return measure.where(lambda cell: last_hour is not None and cell.hour <= last_hour).sample()
+
+        rises = {}
+        for other in others:
+            before, after = self._sides(other, seen[other.issue_id])
+            then, now = while_it_lasted(before), after.sample()
+            is_new = (
+                not then.found if then.examined else (other.first_seen or 0) >= (issue.last_seen or 0) - HOUR
+            )
+            if now.found and (is_new or clear_change(then, now) > 0):
+                rises[other.issue_id] = now.share - then.share
+        if not rises or self.after.share + sum(rises.values()) < _HALF * _or_all_turns(self.before).share:
+            return []
+        return sorted(
+            (each for each in others if each.issue_id in rises), key=lambda each: -rises[each.issue_id]
+        )
+
+    def _sides(self, issue: IssueRow, seen: Sequence[Counts]) -> tuple[Measure, Measure]:
+        """Any issue's turns before and after this one's fix, as this one is examined."""
+        examiner = EXAMINERS[self._issue.examiner]
+        before, after = self._split(seen, self._merges.members(issue.issue_id))
+        return Measure(examiner, self._turns_before, before), Measure(examiner, self._turns_after, after)
+
+    def _split(
+        self, cells: Sequence[Counts], issue_ids: list[str] | None
+    ) -> tuple[list[Counts], list[Counts]]:
+        if self._fixed is not None:
+            fixed = set(self._fixed)
+            return [each for each in cells if each.version not in fixed], [
+                each for each in cells if each.version in fixed
+            ]
+        at, last_turn = self._issue.resolved_at or 0, self._issue.resolved_after or 0
+        before, hour = [each for each in cells if each.hour < at // HOUR], at // HOUR
+        after = {(each.version, each.dated, each.hour): replace(each) for each in cells if each.hour >= hour}
+        earlier: defaultdict[object, Counts] = defaultdict(Counts)
+        for turn, count in traffic.earlier_in_later_hours(
+            self._db, self._issue.turn_agent, issue_ids, at, last_turn
+        ):
+            if cell := after.get(place := (turn.version, turn.dated, turn.hour)):
+                cell.add(turn, -count)
+                earlier[place].version, earlier[place].dated, earlier[place].hour = place
+                earlier[place].add(turn, count)
+        return [*before, *earlier.values()], [each for each in after.values() if each.turns]
+
+
+def _or_all_turns(sample: Sample) -> Sample:
+    """Where no examined turn had it, those that were picked for looking bad show the least that it was."""
+    return sample if sample.found else Sample.of_counts(sample.turns, sample.seen)
+
+
+def _has_gone(before: Sample, after: Sample) -> bool:
+    before = _or_all_turns(before)
+    if after.rate is None or before.rate is None:
+        return False
+    is_sure = after.bounds()[1] < min(_HALF * before.share, before.bounds()[0])
+    return is_sure and max(after.rate, after.seen / after.turns) < _HALF * before.rate
+
+
+def _kinds_like(issue: IssueRow) -> list[str]:
+    return ["cause", "feedback"] if issue.kind in ("cause", "feedback") else [issue.kind]
+
+
+def _is_like(issue: IssueRow, other: IssueRow) -> bool:
+    """Whether `other` could be the same trouble under another name."""
+    if issue.kind == other.kind == "cause":
+        tools, modes = {issue.tool, other.tool}, {issue.failure_mode, other.failure_mode}
+        if is_named(issue) and is_named(other):
+            return len(modes) == 1 and len(tools - {None}) <= 1
+        return len(modes) == 1 or len(tools) == 1
+    if "feedback" in (issue.kind, other.kind):
+        return issue.examiner == FEEDBACK.name
+    return issue.tool == other.tool and issue.agent == other.agent and issue.kind in ("failure", "outcome")

@@ -1,0 +1,126 @@
+"""Queries about each agent's turns: how many there were, what examined them, and in which release."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+
+from sqlalchemy import Connection, case, func, literal_column, select
+
+from afterwit.store import sql, tables
+from afterwit.store.counts import by_period, is_dated
+from afterwit.store.rows import Counts, OfTurn, ReleaseRow, Traffic, TurnRow
+from afterwit.store.sql import total
+from afterwit.store.tables import occurrences, traffic, turns
+
+ALL = "all"
+
+# A turn whose clock is further ahead than a day is filed as having no time.
+_HOURS_AHEAD = 25
+
+
+class TrafficChanges:
+    """Sums turns by agent, subset, release and hour."""
+
+    def __init__(self) -> None:
+        self._changes: dict[tuple[object, ...], Traffic] = {}
+
+    def add(self, turn: TurnRow, sign: int = 1) -> None:
+        """A `sign` of -1 takes it off again."""
+        for subset in subsets_of(turn):
+            key = subset, turn.agent, turn.version, turn.dated, turn.hour
+            if key not in self._changes:
+                self._changes[key] = Traffic(
+                    subset=subset, agent=turn.agent, version=turn.version, dated=turn.dated, hour=turn.hour
+                )
+            self._changes[key].add(turn, sign)
+
+    def save(self, db: Connection) -> None:
+        sql.put(db, traffic, list(self._changes.values()), adding=True)
+
+
+def subsets_of(turn: TurnRow) -> Iterator[str]:
+    """Besides all turns: those that each examiner calls failed, and how verdict and feedback compare."""
+    yield ALL
+    if turn.troubled:
+        yield failed_by("mining")
+    if turn.verdict == "failed":
+        yield failed_by("audit")
+    if turn.passed is False:
+        yield failed_by("feedback")
+    if turn.passed is not None and turn.verdict in ("passed", "failed"):
+        yield judged_and_reported(turn.verdict == "passed", turn.passed, turn.saw_feedback)
+
+
+def failed_by(examiner: str) -> str:
+    return f"failed by {examiner}"
+
+
+def judged_and_reported(verdict_passed: bool, feedback_passed: bool, saw_feedback: bool) -> str:
+    return f"verdict {verdict_passed:d} feedback {feedback_passed:d} seen {saw_feedback:d}"
+
+
+def of_agents(
+    db: Connection, agents: Iterable[str], subset: str, first_hour: int = 0, hours: int = 1
+) -> defaultdict[str, list[Counts]]:
+    return by_period(db, traffic.c.agent, agents, first_hour, hours, traffic.c.subset == subset)
+
+
+def hours_since(
+    db: Connection, agents: Iterable[str], column: str, first_hour: int
+) -> dict[str, dict[int, int]]:
+    """A column's sum in each dated hour from that one on. The hour before it holds all the earlier ones."""
+    at = case((traffic.c.hour >= first_hour, traffic.c.hour), else_=first_hour - 1).label("at")
+    query = select(traffic.c.agent, at, total(traffic.c[column])).where(
+        traffic.c.subset == ALL, is_dated(traffic)
+    )
+    found: dict[str, dict[int, int]] = {}
+    query = query.group_by(traffic.c.agent, literal_column("at"))
+    for agent, hour, count in sql.tuples_where(db, query, traffic.c.agent, agents):
+        found.setdefault(agent, {})[hour] = count
+    return found
+
+
+def turns_by_agent(db: Connection) -> dict[str, int]:
+    query = select(traffic.c.agent, total(traffic.c.turns)).where(traffic.c.subset == ALL)
+    return dict(db.execute(query.group_by(traffic.c.agent).order_by(traffic.c.agent)).all())
+
+
+def turns_by_subset(db: Connection, agent: str, subsets: list[str]) -> dict[str, int]:
+    query = select(traffic.c.subset, total(traffic.c.turns)).where(traffic.c.agent == agent)
+    return dict(sql.tuples_where(db, query.group_by(traffic.c.subset), traffic.c.subset, subsets))
+
+
+def earlier_in_later_hours(
+    db: Connection, agent: str, issue_ids: list[str] | None, time: float, last_turn: int
+) -> Iterator[tuple[OfTurn, int]]:
+    """The turns in the hour of `time` or a later one that still came before it, and how many are alike.
+
+    They ran earlier in that hour, or had been learned by then, as `last_turn` had. `issue_ids` leaves only
+    those with one of these issues.
+    """
+    table, number = (occurrences, occurrences.c.turn) if issue_ids else (turns, turns.c.number)
+    own = occurrences.c.issue_id.in_(issue_ids) if issue_ids else turns.c.agent == agent
+    hour, dated, was_learned = int(time // 3600), table.c.dated, number <= last_turn
+    alike = table.c["version", "dated", "hour", "unread", "weight", "passed"]
+    for slots in (
+        (dated, table.c.hour == hour, was_learned | (table.c.time <= time)),
+        (dated, table.c.hour.between(hour + 1, hour + _HOURS_AHEAD), was_learned),
+        (~dated, table.c.hour >= hour, was_learned),
+    ):
+        query = select(*alike, func.count(number.distinct())).where(own, *slots).group_by(*alike)
+        for *values, count in db.execute(query).all():
+            yield OfTurn(**dict(zip(alike.keys(), values, strict=True))), count
+
+
+def releases(
+    db: Connection, agents: Collection[str], versions: Iterable[str] | None = None
+) -> list[ReleaseRow]:
+    query = select(tables.releases)
+    if versions is not None:
+        query = query.where(sql.among(db, tables.releases.c.version, list(versions)))
+    return sql.fetch_where(db, ReleaseRow, query, tables.releases.c.agent, agents)
+
+
+def save_releases(db: Connection, changed: Sequence[ReleaseRow]) -> None:
+    """A new one has no number yet."""
+    sql.put(db, tables.releases, [row for row in changed if row.number])
+    sql.append(db, tables.releases, [row for row in changed if not row.number])

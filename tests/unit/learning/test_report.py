@@ -1,0 +1,81 @@
+import json
+
+import pytest
+
+from afterwit.learning.learn import learn
+from afterwit.learning.report import period_reports, release_report
+from tests.support.audits import audited_release, cause
+from tests.support.in_process import call
+from tests.support.reflections import DAY, START, failure, late_feedback, reflection, release
+
+
+def report(store, *words):
+    return call("report", "--db", store.path, *words)
+
+
+def test_fewer_tool_errors_with_more_failed_turns_is_worse(store):
+    learn(store, [*release("1", 300, 150, at=0), *audited_release("1", 300, 0.05, at=900, seconds=1)])
+    learn(store, [*release("2", 300, 0, at=DAY), *audited_release("2", 300, 0.4, at=DAY + 900, seconds=1)])
+    found = json.loads(report(store, "--agent", "support", "--releases", "1", "2", "--json").stdout)
+    assert found["verdict"] == "worse"
+    assert [(each["after"]["examined_by"], each["verdict"]) for each in found["failed"]] == [
+        ("audit", "worse"),
+        ("mining", "better"),
+    ]
+    assert sorted(each["change"] for each in found["issues"]) == ["rose", "stopped"]
+
+
+@pytest.mark.parametrize(("failing", "verdict"), [(18, "unclear"), (4, "better"), (45, "worse")])
+def test_a_difference_within_noise_is_unclear(store, failing, verdict):
+    learn(store, release("1", 100, 22, at=0) + release("2", 100, failing, at=DAY))
+    assert release_report(store, None, "1", "2").verdict == verdict
+
+
+def test_releases_are_compared_by_the_first_examiner_that_both_have(store):
+    learn(store, [*audited_release("1", 100, 0.5, at=0), *release("2", 100, 0, at=DAY)])
+    compared = release_report(store, "support", "1", "2")
+    assert (compared.verdict, [each.change for each in compared.issues]) == ("unclear", ["unexamined"])
+    learn(
+        store,
+        [late_feedback(f"{name}-{n}", name == "1-0") for name in ("1-0", f"2-{DAY}") for n in range(20)],
+    )
+    compared = release_report(store, "support", "1", "2")
+    assert (compared.verdict, compared.failed[0].after.examined_by) == ("worse", "feedback")
+
+
+def test_the_week_says_for_each_agent_what_began_rose_and_stopped(store):
+    rates = {"began": (0, 10), "rose": (5, 40), "stopped": (30, 0), "fell": (50, 10), "steady": (10, 12)}
+    for tool, (before, after) in rates.items():
+        learn(
+            store,
+            release(tool, 100, before, at=DAY, tool=tool) + release(tool, 100, after, at=10 * DAY, tool=tool),
+        )
+    learn(
+        store, [reflection("long ago", failure("gone"), at=-10 * DAY), reflection("no time", agent="depot")]
+    )
+    depot, support = period_reports(store)
+    assert (depot.after.turns, support.before.turns, support.after.turns) == (1, 500, 500)
+    assert {each.title.split()[0]: each.change for each in support.issues} == {name: name for name in rates}
+    [longer] = period_reports(store, "support", since=START)
+    assert (longer.before.turns, longer.after.turns) == (1, 1000)
+
+
+def test_trace_text_stays_text_in_the_markdown(store):
+    learn(store, [reflection(1, **cause("![x](http://a.example) `|` @all"), agent="a|b\n# c")])
+    printed = report(store).stdout
+    assert "| `![x](http://a.example) '\\|' @all` |" in printed
+    assert printed.startswith("# `a|b # c`: ")
+
+
+@pytest.mark.parametrize(
+    ("words", "problem"),
+    [
+        (("--agent", "suport"), "no turn of 'suport'; it has support"),
+        (("--releases", "1", "3"), "no turn of release '3'; it has 1"),
+        (("--since", "yesterday"), "--since takes a past time"),
+    ],
+)
+def test_what_is_not_there_is_refused(store, words, problem):
+    learn(store, release("1", 5, 1, at=0))
+    result = report(store, *words)
+    assert (result.returncode, problem in result.stderr) == (2, True)
