@@ -58,6 +58,9 @@ class Follower:
         """True once drained; False if the topic or the store has changed, and needs a new reader."""
         if await self._cluster.find_partitions(self._topic) is None:
             raise Retry(f"topic {self._topic} does not exist yet; `afterwit run` creates it")
+        # Now, not at the first record, which for feedback may come days later.
+        if "Read" in await self._cluster.denied_operations(self._topic):
+            raise Stop(f"the broker denies Read on topic {self._topic}; allow it")
         bounds = await self._cluster.bounds(self._topic)
         stored = self._stored = await asyncio.to_thread(self._store.positions, self._topic)
         self._positions = {
