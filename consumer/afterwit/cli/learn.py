@@ -38,7 +38,7 @@ from afterwit.settings.pipeline import LateCritiqueSettings
 from afterwit.store.database import START_SECONDS, Store, StoreUnavailable, patiently
 
 if TYPE_CHECKING:
-    from afterwit.kafka import Broker
+    from afterwit.kafka import Cluster
     from afterwit.runtime.late_critique import LateCritic
 
 log = logging.getLogger(__name__)
@@ -221,7 +221,7 @@ async def _follow(store: Store, options: Options, metrics: LearnMetrics) -> Coun
     return reflections.turns + feedback.turns
 
 
-def _late_critic(store: Store, cluster: "Broker", options: Options) -> "LateCritic | None":
+def _late_critic(store: Store, cluster: "Cluster", options: Options) -> "LateCritic | None":
     if not options.model:
         return None
     from afterwit.runtime.late_critique import LateCritic

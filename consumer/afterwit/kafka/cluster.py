@@ -13,7 +13,7 @@ from tenacity import AsyncRetrying, retry_if_exception, stop_after_delay, wait_f
 
 from afterwit.errors import Stop
 from afterwit.kafka.access import denied_operations
-from afterwit.kafka.broker import Committed, Membership, Reader, Writer
+from afterwit.kafka.batches import Committed
 from afterwit.kafka.connection_check import check_connection
 from afterwit.kafka.deadlines import attempt, closed_quietly, describe, raise_for
 from afterwit.kafka.fetcher import Fetcher
@@ -26,12 +26,12 @@ from afterwit.kafka.internals import (
     OffsetFetchRequest,
     OffsetRequest,
 )
-from afterwit.kafka.membership import KafkaMembership
-from afterwit.kafka.reader import KafkaReader
+from afterwit.kafka.membership import Membership
+from afterwit.kafka.reader import Reader
 from afterwit.kafka.security import client_options
 from afterwit.kafka.sharing import Shared
 from afterwit.kafka.stable_offsets import StableOffsetsRequest, UnstableOffsetCommit
-from afterwit.kafka.writer import REQUEST_OVERHEAD, KafkaWriter
+from afterwit.kafka.writer import REQUEST_OVERHEAD, Writer
 from afterwit.settings.kafka import KafkaSettings
 
 DEFAULT_MESSAGE_LIMIT: Final = 1_000_000
@@ -53,7 +53,7 @@ def _through_elections() -> AsyncRetrying:
 
 
 class Cluster:
-    """A `Broker` on Kafka. It uses raw requests where aiokafka's calls create topics or hide errors."""
+    """It uses raw requests where aiokafka's calls create topics or hide errors."""
 
     def __init__(self, settings: KafkaSettings) -> None:
         self._settings = settings
@@ -267,7 +267,7 @@ class Cluster:
         """A topic's `shared` readers, each of other partitions, have their fetches in common."""
         key = (topic, committed_only) if shared else object()
         async with self._fetchers.use(key, lambda: self._fetcher(topic, committed_only)) as fetcher:
-            with closing(KafkaReader(fetcher, offsets)) as reader:
+            with closing(Reader(fetcher, offsets)) as reader:
                 yield reader
 
     @asynccontextmanager
@@ -293,7 +293,7 @@ class Cluster:
         async with self._writer_clients.use(
             key, lambda: self._connected(self._configured.isdisjoint)
         ) as client:
-            writer = KafkaWriter(self._settings, transactional_id, message_limit)
+            writer = Writer(self._settings, transactional_id, message_limit)
             try:
                 await writer.start(client)
                 yield writer
@@ -311,4 +311,4 @@ class Cluster:
             await closed_quietly(client.close())
 
     def membership(self, group: str, topic: str, session_timeout: float) -> Membership:
-        return KafkaMembership(self._options, group, topic, session_timeout)
+        return Membership(self._options, group, topic, session_timeout)

@@ -8,7 +8,7 @@ from typing import Final
 from aiokafka import errors
 
 from afterwit.errors import Retry, Stop
-from afterwit.kafka.broker import MetadataTooLarge
+from afterwit.kafka.batches import MetadataTooLarge
 
 DEADLINE: Final = 20.0
 

@@ -16,7 +16,7 @@ from afterwit.errors import Retry
 from afterwit.kafka.deadlines import attempt, closed_quietly
 
 
-class KafkaMembership:
+class Membership:
     def __init__(self, options: dict[str, Any], group: str, topic: str, session_timeout: float) -> None:
         self.heartbeat_interval = min(1.0, session_timeout / 3)
         self.settled = asyncio.Event()

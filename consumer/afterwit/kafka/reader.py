@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Final
 
-from afterwit.kafka.broker import Batch
+from afterwit.kafka.batches import Batch
 from afterwit.kafka.cursor import Cursor
 from afterwit.kafka.deadlines import attempt
 from afterwit.kafka.fetcher import Fetcher
@@ -16,7 +16,7 @@ _MANY_RECORDS: Final = 100
 _FREE_TURNS: Final = 8
 
 
-class KafkaReader:
+class Reader:
     def __init__(self, fetcher: Fetcher, offsets: Mapping[int, int]) -> None:
         self._fetcher = fetcher
         self._news = asyncio.Event()

@@ -3,14 +3,14 @@
 import logging
 from collections.abc import AsyncGenerator
 
-from afterwit.kafka import Broker
+from afterwit.kafka import Cluster
 from afterwit.turns.records import Record
 
 log = logging.getLogger(__name__)
 
 
 async def scan(
-    cluster: Broker, topic: str, ranges: dict[int, range] | None = None
+    cluster: Cluster, topic: str, ranges: dict[int, range] | None = None
 ) -> AsyncGenerator[Record, None]:
     """The committed records in `ranges`, or all that are there now, one partition after another."""
     for partition, offsets in (await cluster.bounds(topic) if ranges is None else ranges).items():

@@ -11,7 +11,7 @@ from aiokafka import AIOKafkaProducer, TopicPartition
 from aiokafka.structs import OffsetAndMetadata
 from confluent_kafka import murmur2
 
-from afterwit.kafka.broker import Outgoing
+from afterwit.kafka.batches import Outgoing
 from afterwit.kafka.deadlines import attempt
 from afterwit.kafka.internals import Client, drop_producer, start_producer
 from afterwit.settings.kafka import KafkaSettings
@@ -27,7 +27,7 @@ def transaction_timeout(settings: KafkaSettings) -> float:
     return 2 * settings.request_deadline
 
 
-class KafkaWriter:
+class Writer:
     """After any error, drop it and make another."""
 
     def __init__(self, settings: KafkaSettings, transactional_id: str | None, message_limit: int) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from afterwit.errors import Retry, Stop, Unreadable
 from afterwit.ingest.reflections import read_published_record
-from afterwit.kafka import Batch, Broker
+from afterwit.kafka import Batch, Cluster
 from afterwit.learning.learn import BATCH_SIZE, Learned, learn
 from afterwit.learning.metrics import LearnMetrics
 from afterwit.store.database import Store, StoreError
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 class Follower:
     """Learns from one topic."""
 
-    def __init__(self, store: Store, cluster: Broker, topic: str, metrics: LearnMetrics) -> None:
+    def __init__(self, store: Store, cluster: Cluster, topic: str, metrics: LearnMetrics) -> None:
         self._store = store
         self._cluster = cluster
         self._topic = topic

@@ -15,7 +15,7 @@ from afterwit.critique.judge import Judge
 from afterwit.critique.judgment import Judgment, reflection_of
 from afterwit.critique.metrics import CritiqueMetrics
 from afterwit.errors import Retry, Stop
-from afterwit.kafka import Broker
+from afterwit.kafka import Cluster
 from afterwit.learning.learn import settle_critique
 from afterwit.learning.turns.feedback import awaiting_critique
 from afterwit.mining import Miner
@@ -34,7 +34,7 @@ _PAUSE_SECONDS: Final = 1.0
 class LateCritic:
     """The store keeps the list of those turns, so a restart loses none. Nothing is published."""
 
-    def __init__(self, store: Store, broker: Broker, settings: LateCritiqueSettings) -> None:
+    def __init__(self, store: Store, broker: Cluster, settings: LateCritiqueSettings) -> None:
         self.metrics = CritiqueMetrics()
         self._store = store
         self._broker = broker

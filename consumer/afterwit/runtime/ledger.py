@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Final
 
 from afterwit.errors import Retry, Stop
-from afterwit.kafka import Broker, Committed, Membership, MetadataTooLarge, Outgoing, Writer
+from afterwit.kafka import Cluster, Committed, Membership, MetadataTooLarge, Outgoing, Writer
 from afterwit.runtime.commit_budget import CommitBudget
 from afterwit.runtime.shared_state import ensure_state_topic
 from afterwit.settings.consumer import GroupSettings
@@ -50,7 +50,7 @@ async def shielded(commit: Coroutine[Any, Any, None]) -> None:
 class Ledger:
     """Where one group's progress through one topic is read and committed."""
 
-    cluster: Broker
+    cluster: Cluster
     membership: Membership
     settings: GroupSettings
     topic: str

@@ -9,7 +9,7 @@ from typing import Final
 from afterwit.errors import Retry, Stop, Unreadable
 from afterwit.ingest.otlp.receiver import receiving
 from afterwit.ingest.otlp.records import Keyed
-from afterwit.kafka import Broker, Writer
+from afterwit.kafka import Cluster, Writer
 from afterwit.runtime.metrics import Metrics
 from afterwit.runtime.publishing import check_size
 from afterwit.runtime.topics import prepare_output
@@ -25,7 +25,7 @@ _WRITE_SECONDS: Final = 7
 class Forwarder:
     """Writes one request at a time."""
 
-    def __init__(self, cluster: Broker, topic: str, message_limit: int, metrics: Metrics) -> None:
+    def __init__(self, cluster: Cluster, topic: str, message_limit: int, metrics: Metrics) -> None:
         self._cluster = cluster
         self._topic = topic
         self._message_limit = message_limit
@@ -63,7 +63,7 @@ class Forwarder:
 
 
 @asynccontextmanager
-async def listening(cluster: Broker, settings: BridgeSettings, metrics: Metrics) -> AsyncIterator[None]:
+async def listening(cluster: Cluster, settings: BridgeSettings, metrics: Metrics) -> AsyncIterator[None]:
     limit = await prepare_output(cluster, settings.topic, _PARTITIONS)
     forwarder = Forwarder(cluster, settings.topic, limit, metrics)
     try:

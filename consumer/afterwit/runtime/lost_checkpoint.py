@@ -8,7 +8,7 @@ from contextlib import suppress
 import msgspec
 
 from afterwit.errors import Retry
-from afterwit.kafka import Broker
+from afterwit.kafka import Cluster
 from afterwit.kafka.scanning import scan
 from afterwit.runtime.stream import Pipeline
 from afterwit.settings.consumer import RunSettings
@@ -29,7 +29,7 @@ class _Published(msgspec.Struct):
 
 
 async def rebuild_checkpoint(
-    broker: Broker, settings: RunSettings, pipeline: Pipeline, partition: int, offset: int
+    broker: Cluster, settings: RunSettings, pipeline: Pipeline, partition: int, offset: int
 ) -> Checkpoint:
     """No turn is lost or repeated. Dead letters and feedback since the last reflection's turn may repeat."""
     firsts, position = await _published(broker, settings, partition, offset)
@@ -55,7 +55,7 @@ async def rebuild_checkpoint(
 
 
 async def _published(
-    broker: Broker, settings: RunSettings, partition: int, offset: int
+    broker: Cluster, settings: RunSettings, partition: int, offset: int
 ) -> tuple[dict[str, dict[int, int]], int]:
     """For each trace, its turns' first and last offsets, if they end from `offset` on; and where all end."""
     written = await broker.ends(settings.output, committed_only=False)

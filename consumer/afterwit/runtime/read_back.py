@@ -7,7 +7,7 @@ from typing import Final
 from afterwit.contracts.reflection import Reflection
 from afterwit.errors import Unreadable
 from afterwit.ingest.buffered import turns_of
-from afterwit.kafka import Broker
+from afterwit.kafka import Cluster
 from afterwit.kafka.scanning import scan
 from afterwit.settings.assembly import AssemblySettings, TurnSizeSettings
 from afterwit.turns.assembly import Assembler
@@ -20,7 +20,7 @@ _NO_TIMEOUTS: Final = dict.fromkeys(("idle_timeout", "max_turn_age", "reorder_gr
 
 
 async def read_back(
-    broker: Broker,
+    broker: Cluster,
     reflection: Reflection,
     default_topic: str,
     sizes: TurnSizeSettings,

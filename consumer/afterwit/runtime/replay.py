@@ -14,7 +14,7 @@ from afterwit.contracts.dead_letter import LATE
 from afterwit.critique.judgment import Judgment
 from afterwit.errors import Stop, Unreadable
 from afterwit.ingest.reflections import read_record
-from afterwit.kafka import Broker
+from afterwit.kafka import Cluster
 from afterwit.kafka.scanning import scan
 from afterwit.mining import MinedTurn
 from afterwit.runtime.ranges import Bound, Time
@@ -26,7 +26,7 @@ from afterwit.turns.turn import Turn
 _MOST_IDS: Final = 2_000_000
 
 
-async def resolve_range(cluster: Broker, topic: str, start: Bound, stop: Bound) -> dict[int, range]:
+async def resolve_range(cluster: Cluster, topic: str, start: Bound, stop: Bound) -> dict[int, range]:
     """The offsets asked for, which may reach back past retention. Named partitions leave out the others."""
     present = await cluster.bounds(topic)
 
@@ -49,7 +49,7 @@ async def resolve_range(cluster: Broker, topic: str, start: Bound, stop: Bound) 
     return {p: range(starts[p], min(stops[p], present[p].stop)) for p in shared}
 
 
-async def ids_with_reason(cluster: Broker, topic: str, reasons: Collection[str]) -> set[str]:
+async def ids_with_reason(cluster: Cluster, topic: str, reasons: Collection[str]) -> set[str]:
     """The reflections whose latest record in `topic` has one of these reasons."""
     ids: set[str] = set()
     async for record in scan(cluster, topic):
@@ -68,7 +68,7 @@ async def ids_with_reason(cluster: Broker, topic: str, reasons: Collection[str])
 
 @dataclass
 class Replay:
-    cluster: Broker
+    cluster: Cluster
     pipeline: Pipeline
     topic: str
     only_ids: set[str] | None = None

@@ -7,7 +7,7 @@ from typing import Final
 
 from afterwit.critique.judge import Judge
 from afterwit.errors import Retry, Stop
-from afterwit.kafka import Batch, Broker, Outgoing
+from afterwit.kafka import Batch, Cluster, Outgoing
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ _REOPEN_SECONDS: Final = 300.0
 class SharedState:
     """Best effort: a record that is lost costs one more model call, never a wrong record."""
 
-    def __init__(self, cluster: Broker, topic: str, judge: Judge) -> None:
+    def __init__(self, cluster: Cluster, topic: str, judge: Judge) -> None:
         self.is_uncompacted = False
         self._cluster = cluster
         self._topic = topic
@@ -118,7 +118,7 @@ class SharedState:
         self._position = batch.position
 
 
-async def ensure_state_topic(cluster: Broker, topic: str) -> list[int]:
+async def ensure_state_topic(cluster: Cluster, topic: str) -> list[int]:
     """Creates it if it is missing, and returns its partitions. Raises `Stop` if it cannot be used."""
     await cluster.ensure_topic(topic, _STATE_PARTITIONS, STATE_TOPIC_CONFIG)
     if "Read" in await cluster.denied_operations(topic):

@@ -7,7 +7,7 @@ from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixe
 
 from afterwit.contracts.dead_letter import DeadLetter
 from afterwit.errors import Retry, Stop
-from afterwit.kafka import Broker
+from afterwit.kafka import Cluster
 from afterwit.runtime.ledger import Ledger
 from afterwit.runtime.metrics import Metrics
 from afterwit.runtime.publishing import SMALLEST_MESSAGE_LIMIT
@@ -25,7 +25,7 @@ starts_through_elections = retry(
 """For a service, whose set-up may meet a cluster that has just lost a node. Its workers retry alone."""
 
 
-async def prepare_output(cluster: Broker, topic: str, partitions: int) -> int:
+async def prepare_output(cluster: Cluster, topic: str, partitions: int) -> int:
     """Creates the topic if it is missing, and returns its message limit."""
     await cluster.ensure_topic(topic, partitions)
     limit = await cluster.message_limit(topic)
@@ -37,7 +37,7 @@ async def prepare_output(cluster: Broker, topic: str, partitions: int) -> int:
 
 
 async def prepare_group(
-    cluster: Broker, settings: GroupSettings, source: str, output: str, state_topic: str | None = None
+    cluster: Cluster, settings: GroupSettings, source: str, output: str, state_topic: str | None = None
 ) -> tuple[Ledger, int]:
     """The set-up of a group that reads `source` and writes `output`. Also returns the latter's limit."""
     limit = await prepare_output(cluster, output, len(await cluster.partitions(source)))
