@@ -3,7 +3,6 @@
 import asyncio
 import math
 import sys
-import threading
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Final
@@ -11,6 +10,7 @@ from typing import Annotated, Final
 from pydantic import Field, field_validator
 
 from afterwit.cli.display import counted
+from afterwit.cli.pipes import is_pipe, timely_batches
 from afterwit.cli.problems import ProblemReport
 from afterwit.cli.terminal import one_line
 from afterwit.critique.judgment import Judgment
@@ -62,7 +62,8 @@ class TraceFiles:
     async def chunks(self) -> AsyncIterator[list[FileRecord]]:
         """An empty chunk means that a pipe has had nothing to give for `QUIET_SECONDS`."""
         for file in self._files:
-            async for chunk in _chunker(file.name)(self._records(file)):
+            chunks_of = _from_pipe if is_pipe(file.name) else _from_file
+            async for chunk in chunks_of(self._records(file)):
                 if chunk:
                     self.place = f"{file.name}:{chunk[-1].line}"
                 yield chunk
@@ -131,8 +132,8 @@ class TraceFiles:
             )
 
 
-def _chunker(name: str) -> Callable[[Iterator[FileRecord]], AsyncIterator[list[FileRecord]]]:
-    return _from_file if name != "-" and Path(name).is_file() else _from_pipe
+def _share_of_a_chunk(record: FileRecord) -> float:
+    return max(1 / _CHUNK_RECORDS, len(record.value) / _CHUNK_BYTES)
 
 
 async def _from_file(records: Iterator[FileRecord]) -> AsyncIterator[list[FileRecord]]:
@@ -149,48 +150,7 @@ async def _from_file(records: Iterator[FileRecord]) -> AsyncIterator[list[FileRe
         yield chunk
 
 
-class _PipeBuffer:
-    """Passes records from a thread that blocks on a pipe to the event loop, one chunk at most."""
-
-    def __init__(self) -> None:
-        self.done = False
-        self.error: Exception | None = None
-        self._chunk: list[FileRecord] = []
-        self._size = 0
-        self._changed = threading.Condition()
-
-    def fill(self, records: Iterator[FileRecord]) -> None:
-        try:
-            for record in records:
-                with self._changed:
-                    if self._is_full():
-                        self._changed.notify()
-                        self._changed.wait_for(lambda: not self._is_full())
-                    self._chunk.append(record)
-                    self._size += len(record.value)
-        except Exception as error:
-            self.error = error
-        with self._changed:
-            self.done = True
-            self._changed.notify()
-
-    def take(self) -> tuple[list[FileRecord], bool]:
-        with self._changed:
-            self._changed.wait_for(lambda: self.done or self._is_full(), QUIET_SECONDS)
-            chunk, self._chunk, self._size = self._chunk, [], 0
-            self._changed.notify()
-            return chunk, self.done
-
-    def _is_full(self) -> bool:
-        return len(self._chunk) >= _CHUNK_RECORDS or self._size >= _CHUNK_BYTES
-
-
 async def _from_pipe(records: Iterator[FileRecord]) -> AsyncIterator[list[FileRecord]]:
-    buffer, done = _PipeBuffer(), False
-    # A daemon, so that Ctrl-C does not wait for the pipe's next line.
-    threading.Thread(target=buffer.fill, args=(records,), daemon=True).start()
-    while not done:
-        chunk, done = await asyncio.to_thread(buffer.take)
+    chunks = timely_batches(records, _share_of_a_chunk, QUIET_SECONDS)
+    while (chunk := await asyncio.to_thread(next, chunks, None)) is not None:
         yield chunk
-    if buffer.error:
-        raise buffer.error

@@ -2,8 +2,10 @@ import json
 
 import pytest
 
+from afterwit.ingest.otlp import span_records
 from afterwit.turns.assembly import limit_open_turns
 from tests.support.assembly import Partition
+from tests.support.spans import Trace
 from tests.support.turns import call, numbered, plain_turn, reply, request
 
 
@@ -87,3 +89,16 @@ def test_records_past_the_size_and_nesting_limits_are_unreadable():
     partition = Partition(max_record_bytes="64KiB").send(large, nested(150), nested(250), nested(20_000))
     causes = [(record.offset, problem.cause) for record, problem in partition.assembler.unreadable]
     assert causes == [(0, "too_large"), (2, "too_deep"), (3, "too_deep")]
+
+
+def test_every_span_that_is_cut_is_counted():
+    trace = Trace()
+    run = trace.agent(None, 0, 9000)
+    for number in range(1000):
+        trace.tool(run, 2 * number + 1, 2 * number + 2, "read", error="no" if number % 40 == 0 else None)
+    root, *children = (value for _, value in span_records(trace.protobuf()))
+    partition = Partition(max_turn_events=300).send(*children, root).wait(9)
+    (buffer,) = partition.assembler.ended
+    kept = sum(b"otel_span" in record for record in buffer.records)
+    (reflection,) = partition.reflections()
+    assert reflection.cut.events == 1001 - kept > 500

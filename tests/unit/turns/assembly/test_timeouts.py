@@ -132,4 +132,5 @@ def test_turns_that_lose_events_to_retention_are_marked_and_whole_ones_are_not()
     found = {each.telemetry_ref.trace_id: each for each in partition.wait(9).reflections()}
     lost = {name: each.cut and each.cut.events for name, each in found.items()}
     assert lost == {"headless": 3, "straddles": 1, "whole": None, spans[0]["trace_id"]: 1}
+    assert [name for name, each in found.items() if not each.unread] == ["whole"]
     assert [describe(found[name])[0] for name in ("headless", "whole")] == ["?", "✓"]
