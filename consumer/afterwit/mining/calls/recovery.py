@@ -27,6 +27,7 @@ _MEANS = re.compile(r"(?i)payment|session|request|idempotency|api|trace|cursor|p
 _SAMPLE = re.compile(r"(?:\blike|such as|e\.g\.|example|as in)[:,]? ['\"`]?([\w#/-]*\d[\w/-]*)")
 _DOES_NOTHING = re.compile(r"(?i)--(?:help|version)|(?:--)?dry.?run")
 _NO_SUCH_THING = re.compile(r"(?i)\b(?:no|unknown|bad|wrong)\b")
+_NO_CAUSE: Final = frozenset({"error", "failed", "function", "tool", "call", "execution", "an", "occurred"})
 _WORD = re.compile(r"[^\W_]+")
 
 
@@ -129,6 +130,9 @@ def _has_same_purpose(failed: AttemptedAction, later: AttemptedAction, error: st
     if category == "bad_arguments" and len(before) == 1 and not failed.is_command:
         return True
     words = {word for word in _words(error) if not word.isdigit()}
+    # An error that names no cause cannot be asked to name the argument.
+    if words <= _NO_CAUSE and not failed.is_command:
+        return True
     return all(mentions(error, before[name]) or _words(name) & words for name in moved)
 
 
