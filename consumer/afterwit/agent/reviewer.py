@@ -94,7 +94,7 @@ class Reviewer:
         except ModelError as error:
             raise NoAnswer(redactor.clip(str(error), 300)) from None
         # A reply that a filter stopped may still hold a verdict.
-        return replace(completion, text="") if completion.declined else completion
+        return replace(completion, text="" if completion.declined else redactor.unmasked(completion.text))
 
     def safe(self, answer: str) -> str:
         """The model's words, redacted and bounded."""

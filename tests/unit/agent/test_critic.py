@@ -111,3 +111,12 @@ def test_a_reviewer_that_fails_or_answers_nonsense_refuses(model, answer):
 def test_a_plan_too_long_to_show_whole_is_refused_unasked(model, size):
     approval = run_sync(PlanReview(MODEL, api_base=model.url)([("run", {"script": "x" * size})]))
     assert (approval.approved, model.requests) == (False, [])
+
+
+def test_the_model_sees_no_personal_data_and_the_agent_no_placeholder(model):
+    model.script({**scored(tone=0.4), "feedback": "Greet [NAME 1] first."})
+    verdict = run_sync(
+        Critic(MODEL, api_base=model.url)({"customer_name": "Nora Quill", "text": "No, Nora."})
+    )
+    assert "Nora" not in model.prompts[0]
+    assert verdict.feedback.startswith("Greet Nora Quill first.")

@@ -223,3 +223,9 @@ def test_a_corrected_category_leads_back_to_the_released_signature():
     found = mine(failed_call("tool", "network id not found"), reply())
     released = failure_signature("tool", "unavailable", "network id not found")
     assert released in earlier_signatures(found, found.findings[0])
+
+
+@pytest.mark.parametrize(("argument", "recovered"), [("day", True), ("order_id", False)])
+def test_an_error_that_names_no_cause_is_recovered_unless_the_target_changes(argument, recovered):
+    events = failed_call("book", "Error: Function failed.", {argument: "a"}), call("book", {argument: "b"})
+    assert mine(*events, reply()).failure_path[0].recovered is recovered

@@ -4,16 +4,14 @@ import json
 import re
 import string
 import unicodedata
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Final, NamedTuple
 
 from afterwit.text.common_words import is_common
-from afterwit.text.redaction.personal_fields import Kind, personal_data_in
+from afterwit.text.redaction.personal_fields import PLACEHOLDER, Kind, personal_data_in
 from afterwit.text.redaction.rule import Span
 
 _MOST_BYTES: Final = 1 << 23
-_MOST_ALIKE: Final = 1000
 
 _MONTHS: Final = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM905
 _DAY, _MONTH = r"\d\d?(?:st|nd|rd|th)?", rf"(?:{'|'.join(_MONTHS)})[a-z]{{0,6}}\.?"
@@ -65,25 +63,38 @@ class _Known(NamedTuple):
 class People:
     """Reads `sources` when it is first needed. The same sources always give the same numbers."""
 
-    __slots__ = ("_birth_dates", "_counts", "_sources", "_spellings", "_years")
+    __slots__ = ("_birth_dates", "_counts", "_is_whole", "_sources", "_spellings", "_values", "_years")
 
     def __init__(self, sources: Iterable[bytes]) -> None:
         self._sources: Iterable[bytes] | None = sources
 
     def read(self) -> bool:
-        """Whether there is anything to mask."""
+        """Whether there is anything to mask. Call it before the other methods."""
         if self._sources is not None:
-            self._counts: Counter[Kind] = Counter()
-            # By their first word, so that a text is searched only for those whose word it holds.
+            data, self._sources = _joined(self._sources), None
+            found, is_whole = personal_data_in(data)
+            self._is_whole = is_whole and len(data) < _MOST_BYTES
+            self._counts: dict[Kind, int] = {}
+            self._values: dict[str, str] = {}
+            # By one of their words, so that a text is searched only for those whose word it holds.
             self._spellings: dict[bytes, dict[bytes, _Known]] = {}
             self._birth_dates: dict[tuple[int, int, int], bytes] = {}
             self._years: set[bytes] = set()  # A text with none of these numbers holds no birth date.
-            for kind, value in dict.fromkeys(personal_data_in(_joined(self._sources))):
+            for kind, value in found:
                 self._learn(kind, value)
-            self._sources = None
-        return bool(self._counts)
+        return bool(self._counts) or not self._is_whole
+
+    def catch_up(self, data: Callable[[], bytes]) -> None:
+        """Where the sources were too large to read whole, reads what is about to be shown."""
+        for kind, value in () if self._is_whole else personal_data_in(data())[0]:
+            self._learn(kind, value)
+
+    def restored(self, text: str) -> str:
+        """With the values in place of their placeholders."""
+        return PLACEHOLDER.sub(lambda found: self._values.get(found[0], found[0]), text)
 
     def spans(self, data: bytes) -> list[Span]:
+        self.catch_up(lambda: data)
         lowered = data.lower().replace(b"\\n", b"  ")
         numbers = lowered.translate(_DIGITS).split()
         words = self._spellings.keys() & [b"", *lowered.translate(_LETTERS).split(), *numbers]
@@ -116,31 +127,33 @@ class People:
             if (date := _DATE.match(value.lower().encode())) and (
                 day := _day_of(date[0])
             ) not in self._birth_dates:
-                self._birth_dates[day] = self._next_placeholder(kind)
+                self._birth_dates[day] = self._next_placeholder(kind, value[: date.end()])
                 for year in (b"%02d" % day[0], b"19%02d" % day[0], b"20%02d" % day[0]):
                     self._years |= {year, b"%s%02d%02d" % (year, *day[1:])}
             return
         placeholder = None
         for part in _parts(kind, value):
             spellings = _spellings(part)
-            alike = self._spellings.get(_first_word(spellings[0]), {})
+            alike = self._spellings.get(_index_word(spellings[0]), {})
             if spellings[0] in alike and not placeholder:
                 return
-            placeholder = placeholder or self._next_placeholder(kind)
+            placeholder = placeholder or self._next_placeholder(kind, value)
             known = _Known(placeholder, part if kind == "NAME" and " " not in part else None)
-            for spelling in spellings if len(alike) < _MOST_ALIKE else ():
-                self._spellings.setdefault(_first_word(spelling), {}).setdefault(spelling, known)
+            for spelling in spellings:
+                self._spellings.setdefault(_index_word(spelling), {}).setdefault(spelling, known)
 
-    def _next_placeholder(self, kind: Kind) -> bytes:
-        self._counts[kind] += 1
-        return f"[{kind} {self._counts[kind]}]".encode()
+    def _next_placeholder(self, kind: Kind, value: str) -> bytes:
+        self._counts[kind] = self._counts.get(kind, 0) + 1
+        placeholder = f"[{kind} {self._counts[kind]}]"
+        self._values[placeholder] = value
+        return placeholder.encode()
 
 
 def _joined(sources: Iterable[bytes]) -> bytes:
     taken, room = [], _MOST_BYTES
     for source in sources:
         taken.append(source[:room])
-        if (room := room - len(source) - 1) <= 0:
+        if (room := room - len(source)) <= 0:
             break
     return b"}".join(taken)
 
@@ -173,8 +186,8 @@ def _spellings(value: str) -> list[bytes]:
     return [form.encode().lower() for form in forms]
 
 
-def _first_word(spelling: bytes) -> bytes:
-    words = spelling.translate(_LETTERS).split() or spelling.translate(_DIGITS).split()
+def _index_word(spelling: bytes) -> bytes:
+    words = spelling.translate(_DIGITS).split() or spelling.translate(_LETTERS).split()
     return words[0] if words else b""
 
 
@@ -215,4 +228,4 @@ def _day_of(date: bytes) -> tuple[int, int, int]:
     year = int(digits.pop(0 if len(digits[0]) == 4 else -1)) % 100
     named = [number for number, month in enumerate(_MONTHS, 1) if month.encode() in date]
     month, day = [*named, *map(int, digits)][:2]
-    return year, month, day
+    return (year, day, month) if month > 12 else (year, month, day)

@@ -27,14 +27,15 @@ _FIELDS: Final = {
     "name": "(?:first|last|middle|given|family|sur|maiden|legal|fore)_names?|name_on_card",
     "full_name": rf"(?:{_PERSON}|full|my|billing|shipping)_names?",
     "login": rf"{_PERSON}_id",
-    "ADDRESS": r"(?:address|street)(?:_line)?_\d?|addr",
+    "ADDRESS": r"(?:address|street)(?:_line)?_\d?|addr|line_[123]",
     "POSTCODE": "zip(?:_code)?|post(?:al)?_code",
     "BIRTH DATE": "dob|birth_(?:date|day)|date_of_birth|born(?: on)?",
     "NUMBER": (
         "(?:passport|licen[cs]e|identity|id|account|acct|routing|member(?:ship)?|flyer|loyalty|insurance|record"
-        "|security|tax)_(?:number|num|no)|(?:passport|national|tax)_id|passport|drivers?_licen[cs]e|iban|mrn"
+        f"|security|tax|{_PERSON})_(?:number|num|no)|(?:passport|national|tax)_id|passport"
+        "|drivers?_licen[cs]e|iban|mrn"
     ),
-    "role": f"{_PERSON}s?",
+    "role": f"{_PERSON}s?|i am|i['\u2019]m",
 }
 _KEYS: Final = {field: keys.replace("_", "[_ -]?") for field, keys in _FIELDS.items()}
 _JOINT: Final = r"""["'*]*(?: ?[:=>]\** ?\**| is:? | )"""
@@ -45,7 +46,8 @@ _STREET: Final = (
 )
 _BARE_NAME: Final = r"""(?:^|- |\\n|["'\n*])(?:display_?)?name["'*\\]*:"""
 _OF_A_PERSON: Final = (
-    r"""(?:^|- |\\n|["'\n*])(?:e-?mail|phone|address|street|dob|birth|date_?of_?birth|gender)\w*["'*\\]*:"""
+    r"""(?:^|- |\\n|["'\n*])(?:(?:e-?mail|phone|address|street|dob|birth|date_?of_?birth|gender)\w*"""
+    rf"""|{_PERSON}_?id)["'*\\]*:"""
 )
 _OF_ANY_VALUE: Final = "|".join(keys for field, keys in _KEYS.items() if field != "role")
 
@@ -53,43 +55,48 @@ _OF_ANY_VALUE: Final = "|".join(keys for field, keys in _KEYS.items() if field !
 _next_place = re2.compile(
     (
         rf"""(?i:{_OF_ANY_VALUE})(?:["'*\\]* ?[:=>]| is\b)|\b(?i:born|dob) |{_STREET}"""
-        rf"""|(?i:{_KEYS["role"]})(?:["'*\\]* ?[:=>]| is)[ *"'\[\\]*(?:[^\x00-@\[-\x7f]|\\u)"""
+        rf"""|(?:(?i:{_PERSON}s?)(?:["'*\\]* ?[:=>]| is)|\bI(?: am|'m|\x{{2019}}m) )"""
+        r"""[ *"'\[\\]*(?:[^\x00-@\[-\x7f]|\\u)"""
     ).encode(),
     OPTIONS,
 ).finditer
-# A plain `name` is a person's under such a key or tool, or beside a field that people have.
+# A plain `name` is a person's under such a key or tool, beside a field that people have, or if it has parts.
 _next_person = re2.compile(
     (
         rf"""(?i){_PERSON}s?(?:_?(?:details|info|profile|by_\w+))?\\*["']"""
         r"""(?:,[^{}]*"(?:result|arguments)")?:(?:[\s"\[]|\\+n)*"""
         rf"""\{{[^{{}}]*{_BARE_NAME}(?:[^{{}}]*\}},(?:\s|\\+n)*\{{)*"""
-        rf"|{_BARE_NAME}[^{{}}]*{_OF_A_PERSON}|{_OF_A_PERSON}[^{{}}]*{_BARE_NAME}"
+        rf"|{_BARE_NAME}[\s\[]*\{{|{_BARE_NAME}[^{{}}]*{_OF_A_PERSON}|{_OF_A_PERSON}[^{{}}]*{_BARE_NAME}"
     ).encode(),
     OPTIONS,
 ).finditer
 _FIELD = re.compile(
     "(?i:" + "|".join(f"({keys})" for keys in _KEYS.values()) + rf"""){_JOINT}({_QUOTED}|[^\n"{{}}<|]+)"""
 )
-_NAME_FIELD = re.compile(rf"""(?i:{_BARE_NAME})\** ?({_QUOTED}|[^\n"{{}}]+)""")
+_NAME_FIELD = re.compile(
+    rf"""(?i:{_BARE_NAME}|["'](?:first|middle|last|given|family)["']:)\** ?\[?"""
+    r"""("[^"\n]+"|'[^'\n]+'|[^\n"{}]+)"""
+)
 _ESCAPED_LETTER = re.compile(r"\\+u([0-9a-fA-F]{4})")
-_WORD: Final = r"[^\W\d_]+(?:['\u2019-][^\W\d_]+)*"
+# Accents, and the vowels of South Asian scripts, are no letters to `re`.
+_WORD: Final = r"[^\W\d_](?:['\u2019-]?(?>[^\W\d_]|[\u0300-\u036f\u0900-\u0e7f]))*+"
 _NAME = re.compile(rf"{_WORD}(?:\.?,? {_WORD}){{0,4}}\.?")
 _LOGIN = re.compile(r"((?=[a-z]*[aeiouy])[a-z]{2,}[_.][a-z]{2,})[_.]?\d*\b")
 _NO_NAME = re.compile(f"{_PERSON}|cust|usr|acct|test|demo|admin|anon|id")
 _NUMBER = re.compile(r"(?=(?:[ A-Z-]*\d){2})[A-Z\d][A-Za-z\d-]*(?: (?=[A-Z]*\d|[A-Z]{4} \d)[A-Z\d-]+)*")
 _LONGEST: Final = 400
-_MOST_FIELDS: Final = 10_000
+_MOST_FIELDS: Final = 2000
 
 
-def personal_data_in(data: bytes) -> Iterator[tuple[Kind, str]]:
-    """In the order of the text, except that plain `name` fields come last."""
-    for field, value in dict.fromkeys(islice(_fields_in(data), _MOST_FIELDS)):
-        if not PLACEHOLDER.search(value[:20]):
-            yield from _read(field, value)
+def personal_data_in(data: bytes) -> tuple[list[tuple[Kind, str]], bool]:
+    """In the order of the text, with plain `name` fields last; and whether that is all of it."""
+    fields = list(islice(_fields_in(data), _MOST_FIELDS))
+    given = (field for field in dict.fromkeys(fields) if not PLACEHOLDER.search(field[1][:20]))
+    return [found for field in given for found in _read(*field)], len(fields) < _MOST_FIELDS
 
 
 def _fields_in(data: bytes) -> Iterator[tuple[str, str]]:
-    for place in islice(_next_place(data), _MOST_FIELDS):
+    for place in _next_place(data):
         start, end = place.span()
         if data[start : start + 1].isdigit():
             yield "ADDRESS", data[start:end].decode()
@@ -98,7 +105,7 @@ def _fields_in(data: bytes) -> Iterator[tuple[str, str]]:
             name = next(name for name, key in zip(_FIELDS, keys, strict=True) if key)
             for item in re.findall(_QUOTED, value[1:]) if value.startswith("[") else [value]:
                 yield name, item
-    for person in islice(_next_person(data), _MOST_FIELDS):
+    for person in _next_person(data):
         start, end = person.span()
         last = data[end : end + _LONGEST].partition(b"}")[0]
         for value in _NAME_FIELD.findall(_unescaped(data[start:end] + last)):
@@ -137,7 +144,7 @@ def _read(field: str, given: str) -> Iterator[tuple[Kind, str]]:
 
 
 def _name(value: str, is_quoted: bool, is_sure: bool) -> str | None:
-    name = (_NAME.fullmatch if is_quoted else _NAME.match)(value)
+    name = (_NAME.fullmatch if is_quoted and not is_sure else _NAME.match)(value)
     words = name[0].rstrip(".").split() if name else []
     if not is_quoted:  # It ends where the sentence goes on.
         count = next((at for at, word in enumerate(words) if word[0].islower()), len(words))

@@ -89,6 +89,10 @@ class Redactor:
         informed._known, informed._people = tuple(sorted(known)), people
         return informed
 
+    def unmasked(self, text: str) -> str:
+        """For a model's answer that goes back to the agent, which must not copy a placeholder."""
+        return self._people.restored(text) if self._people else text
+
     def of_secrets_only(self) -> "Redactor":
         if self._people is None:
             return self
@@ -146,6 +150,8 @@ class Redactor:
 
     def value(self, value: Any) -> Any:
         """A redacted deep copy of parsed JSON."""
+        if self._people:
+            self._people.catch_up(lambda: _as_bytes(value, _PEOPLE_BYTES_EACH))
         return self._value(value, MAX_DEPTH)
 
     def _value(self, value: Any, depth: int) -> Any:

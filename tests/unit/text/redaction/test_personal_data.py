@@ -1,6 +1,8 @@
 import json
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from afterwit.critique.prompt import Prompt
 from afterwit.errors import Unreadable
@@ -52,6 +54,17 @@ def masked(text, *known):
         (
             '{"street": "Hauptstraße 5", "postcode": "N1 9GU"}',
             '{"street": "[ADDRESS 1]", "postcode": "[POSTCODE 1]"}',
+        ),
+        (
+            '{"name": {"given": ["Nora"], "last": "Quill"}}',
+            '{"name": {"given": ["[NAME 1]"], "last": "[NAME 2]"}}',
+        ),
+        ('{"customer_id": 7, "name": "Nora Quill"}', '{"customer_id": 7, "name": "[NAME 1]"}'),
+        ("I am Nora Quill of 7 Mill Street; I am Sure", "I am [NAME 1] of [ADDRESS 1]; I am Sure"),
+        ("dob: 14/02/1971, born February 14, 1971", "dob: [BIRTH DATE 1], born [BIRTH DATE 1]"),
+        (
+            '{"first_name": "प्रिया", "last_name": "Jose\u0301"}',
+            '{"first_name": "[NAME 1]", "last_name": "[NAME 2]"}',
         ),
         ("passport_number=X1234567", "passport_number=[NUMBER 1]"),
         ("IBAN: GB29 NWBK 6016 1331 9268 19 is wrong", "IBAN: [NUMBER 1] is wrong"),
@@ -111,6 +124,13 @@ def test_a_number_is_masked_in_parsed_json_and_a_value_across_a_cut():
     assert "cent" not in Redactor().knowing([NORA]).clip_middle(text, 18)
 
 
+def test_what_is_shown_is_masked_even_past_the_most_fields_that_are_read():
+    crowd = [{"account_number": f"A{number:05}"} for number in range(2100)]
+    redactor = Redactor().knowing([crowd, NORA])
+    assert "Nora" not in str(redactor.value(NORA))
+    assert "A02099" not in redactor.clip_middle(json.dumps(crowd), 300)
+
+
 def test_the_reflection_and_the_prompt_number_alike_what_only_the_history_names():
     history = [{"role": "tool", "tool_call_id": "1", "content": json.dumps(NORA)}]
     mined = MINER.mine(
@@ -158,3 +178,26 @@ def test_a_dead_letter_that_is_cut_off_is_masked():
     letter = dead_letter("traces", 0, record, Unreadable("not_json", "cut off"), Redactor())
     assert "[NAME 2]" in letter.value
     assert "Alder" not in letter.value
+
+
+PIECES = [
+    "first_name",
+    "name",
+    "dob",
+    "address",
+    "zip",
+    "user",
+    "user_id",
+    "iban",
+    "I am ",
+    "Nora",
+    "É",
+    "王",
+]
+PIECES += ["May", "1984", "03", "\\ud83d", "\\u00e9", *"\"':, .-_/[]{}\\\n"]
+
+
+@settings(max_examples=300)
+@given(st.lists(st.sampled_from(PIECES), max_size=25).map("".join))
+def test_any_text_can_be_masked(text):
+    assert len(Redactor().knowing([text, f'"first_name": "{text}"', NORA]).clip_middle(text, 20)) <= 20
