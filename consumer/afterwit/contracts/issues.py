@@ -117,7 +117,7 @@ class Fix(BaseModel):
     detail: str
     before: Rate
     after: Rate
-    successors: list[str] = Field([], description="Like issues that have risen as this one stopped.")
+    successors: list[str] = Field([], description="The chief issues that have taken its place.")
 
 
 class Agreement(BaseModel):

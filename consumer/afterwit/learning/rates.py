@@ -161,7 +161,7 @@ def describe(rate: Rate) -> str:
     counted = f"{rate.found:,} of {rate.examined:,}"
     if examiner is FEEDBACK:
         return f"{rate.rate:.1%} of the turns with feedback ({counted})"
-    about = "about " * (examiner is AUDIT and rate.examined < rate.turns)
+    about = "about " * (examiner is AUDIT and 0 < rate.found <= rate.examined < rate.turns)
     unread = f"; {rate.turns - rate.examined:,} more could not be read" * (
         examiner is MINING and rate.examined < rate.turns
     )

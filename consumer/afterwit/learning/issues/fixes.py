@@ -1,5 +1,6 @@
 """Whether a fix worked. An issue has regressed exactly when its fix did not."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -9,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from afterwit.contracts.issues import Fix, FixVerdict
-from afterwit.learning.examiners import AUDIT, EXAMINERS, FEEDBACK
+from afterwit.learning.examiners import AUDIT, EXAMINERS, FEEDBACK, MINING
 from afterwit.learning.issues.causes import is_named
 from afterwit.learning.issues.filing import Merges
 from afterwit.learning.rates import Measure, Sample, clear_change, describe, measures_of
@@ -26,7 +27,8 @@ _HALF = 1 / 2
 _STRAY = 1 / 10
 # Any hour may start a comeback, so one needs more turns than chance gives in all those tries.
 _FEWEST_IN_A_COMEBACK = 5
-_MOST_RIVALS = 200
+_MOST_RIVALS = 1000
+_MOST_NAMED = 3
 
 
 class FixEvidence:
@@ -60,16 +62,14 @@ class FixEvidence:
         issue = self._issue
         if self.comeback:
             first = next(iter(self._fixed or ()), None)
-            had_worked = _has_gone(
-                self.before, self._after.where(lambda cell: cell.version == first).sample()
-            )
+            had_worked = has_gone(self.before, self._after.where(lambda cell: cell.version == first).sample())
             words = (
                 f"The fix worked in {first}, but the issue came back"
                 if had_worked
                 else "The fix did not work"
             )
             return self._fix("did_not_work", words, *self.comeback)
-        if not _has_gone(self.before, self.after):
+        if not has_gone(self.before, self.after):
             is_blind = self.after.turns and not self.after.examined
             words = "The fix cannot be judged yet" if is_blind else "The fix needs more turns to tell"
             return self._fix("needs_more_turns", words)
@@ -77,14 +77,14 @@ class FixEvidence:
             before, after = (
                 each._replace(examiner=FEEDBACK).sample() for each in (self._before, self._after)
             )
-            if not _has_gone(before, after):
+            if not has_gone(before, after):
                 lack = f" It was only ever found with feedback, by which it is {describe(after.published())}."
                 return self._fix("needs_more_turns", "The fix needs more turns with feedback", note=lack)
         if successors := self._successors():
-            named = "; ".join(f"{each.issue_id}, “{each.title}”" for each in successors[:3])
+            named = "; ".join(f"{each.issue_id}, “{each.title}”" for each in successors[:_MOST_NAMED])
             words = f"It has stopped, but {issue.tool or 'the agent'} fails as often in a new way"
             fix = self._fix("needs_more_turns", words, note=f" See {named}. If that is the same, merge them.")
-            return fix.model_copy(update={"successors": [each.issue_id for each in successors]})
+            return fix.model_copy(update={"successors": [each.issue_id for each in successors[:_MOST_NAMED]]})
         return self._fix("worked", "The fix worked" + ", though not in every turn" * (self.after.seen > 0))
 
     def _fix(
@@ -122,32 +122,26 @@ class FixEvidence:
                 yield f"since {moment_of(hour * HOUR):%Y-%m-%d %H:%M} UTC", lately
 
     def _successors(self) -> list[IssueRow]:
-        """Like issues that have risen by as much as half of what this one was, the greatest first."""
+        """Like issues that have taken its place, since the fix or in the latest release."""
         issue = self._issue
-        of_tool = issue.tool if issue.examiner == "mining" else None
-        others = issue_rows.of_agent(self._db, issue.turn_agent, _kinds_like(issue), of_tool, _MOST_RIVALS)
-        others = [each for each in others if each.issue_id != issue.issue_id and _is_like(issue, each)]
-        seen = counts.of_issues(self._db, (each.issue_id for each in others))
+        tool = issue.tool if issue.examiner == MINING.name else None
+        others = issue_rows.of_agent(self._db, issue.turn_agent, _kinds_like(issue), tool, _MOST_RIVALS)
+        like = {each.issue_id: each for each in others if _is_like(issue, each)}
+        seen = counts.of_issues(self._db, like)
         # They may have taken over before it was resolved, so the time that it lasted is what counts.
-        last_hour = max((each.hour for each in self._before.seen), default=None)
-
-        def while_it_lasted(measure: Measure) -> Sample:
-            return measure.where(lambda cell: last_hour is not None and cell.hour <= last_hour).sample()
-
-        rises = {}
-        for other in others:
-            before, after = self._sides(other, seen[other.issue_id])
-            then, now = while_it_lasted(before), after.sample()
-            is_new = (
-                not then.found if then.examined else (other.first_seen or 0) >= (issue.last_seen or 0) - HOUR
-            )
-            if now.found and (is_new or clear_change(then, now) > 0):
-                rises[other.issue_id] = now.share - then.share
-        if not rises or self.after.share + sum(rises.values()) < _HALF * _or_all_turns(self.before).share:
-            return []
-        return sorted(
-            (each for each in others if each.issue_id in rises), key=lambda each: -rises[each.issue_id]
-        )
+        last_hour = max((each.hour for each in self._before.seen), default=-math.inf)
+        with_turns = {each.version for each in self._turns_after}
+        latest = [each for each in self._releases.in_order() if each in with_turns][-1:]
+        overall, lately = {}, {}
+        for key, other in like.items():
+            before, after = self._sides(other, seen[key])
+            then = before.where(lambda cell: cell.hour <= last_hour).sample()
+            # Once those turns have left the window, only its age tells an old issue from a successor.
+            if then.examined or (other.first_seen or math.inf) >= (issue.last_seen or 0) - HOUR:
+                overall[key] = then, after.sample()
+                lately[key] = then, after.where(lambda cell: cell.version in latest).sample()
+        missing = _HALF * _or_all_turns(self.before).share - self.after.share
+        return [like[key] for key in _risen_by(missing, overall) or _risen_by(missing, lately)]
 
     def _sides(self, issue: IssueRow, seen: Sequence[Counts]) -> tuple[Measure, Measure]:
         """Any issue's turns before and after this one's fix, as this one is examined."""
@@ -182,12 +176,36 @@ def _or_all_turns(sample: Sample) -> Sample:
     return sample if sample.found else Sample.of_counts(sample.turns, sample.seen)
 
 
-def _has_gone(before: Sample, after: Sample) -> bool:
+def has_gone(before: Sample, after: Sample) -> bool:
     before = _or_all_turns(before)
     if after.rate is None or before.rate is None:
         return False
     is_sure = after.bounds()[1] < min(_HALF * before.share, before.bounds()[0])
     return is_sure and max(after.rate, after.seen / after.turns) < _HALF * before.rate
+
+
+def _risen_by(share: float, changes: dict[str, tuple[Sample, Sample]]) -> list[str]:
+    """The issues that have together risen by this share of turns, the greatest first; else none."""
+    rises = {
+        key: now.share - then.share
+        for key, (then, now) in changes.items()
+        if clear_change(then, now) > 0 or (now.found and not then.found and now.share >= share)
+    }
+    # An error may differ in every turn. Such rare ones always come and go, so it takes more than there were.
+    rare = {
+        key: pair
+        for key, pair in changes.items()
+        if key not in rises and not all(each.found for each in pair)
+    }
+    if rare:
+        then, now = (
+            Sample.of_counts(side[0].examined, min(side[0].examined, sum(each.found for each in side)))
+            for side in zip(*rare.values(), strict=True)
+        )
+        if clear_change(then, now) > 0:
+            new = [key for key, pair in rare.items() if pair[1].found]
+            rises |= dict.fromkeys(new, (now.share - then.share) / len(new))
+    return sorted(rises, key=lambda key: -rises[key]) if sum(rises.values()) >= share else []
 
 
 def _kinds_like(issue: IssueRow) -> list[str]:
@@ -196,6 +214,8 @@ def _kinds_like(issue: IssueRow) -> list[str]:
 
 def _is_like(issue: IssueRow, other: IssueRow) -> bool:
     """Whether `other` could be the same trouble under another name."""
+    if other.issue_id == issue.issue_id:
+        return False
     if issue.kind == other.kind == "cause":
         tools, modes = {issue.tool, other.tool}, {issue.failure_mode, other.failure_mode}
         if is_named(issue) and is_named(other):

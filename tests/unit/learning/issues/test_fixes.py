@@ -83,6 +83,28 @@ def test_a_tool_that_fails_as_much_in_a_new_way_is_not_fixed(fixed, tool, failin
     assert (issue_id_of("support", "503") in detail(fixed)) == (expected == OPEN)
 
 
+def test_a_new_way_to_fail_is_not_hidden_by_a_long_release_without_it(fixed):
+    reworded = (
+        reflection(n, *[failure(signature="reworded")] * (n < 10), at=2 * DAY, agent_version="1.6")
+        for n in range(50)
+    )
+    learn(fixed, [*release("1.5", 1000, 0, at=DAY), *reworded])
+    assert issue_detail(fixed, LESSON).fix.successors == [issue_id_of("support", "reworded")]
+
+
+@pytest.mark.parametrize(("before", "expected"), [(0, OPEN), (45, WORKED)])
+def test_errors_that_differ_in_every_turn_replace_it_unless_there_were_as_many_before(
+    fixed, before, expected
+):
+    for version, at, failing, turns in ("1.4", 0, before, before), ("1.5", DAY, 40, 200):
+        one_offs = ([failure(signature=f"{at}-{n}")] * (n < failing) for n in range(turns))
+        learn(
+            fixed,
+            [reflection(f"{at}-{n}", *each, at=at, agent_version=version) for n, each in enumerate(one_offs)],
+        )
+    assert outcome(fixed) == expected
+
+
 def test_another_failure_that_the_tool_always_had_does_not_hold_up_the_verdict(fixed):
     other = failure(signature="other")
     for version, at, failing in ("1.4", 0, 200), ("1.5", DAY, 110):
