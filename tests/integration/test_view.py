@@ -201,9 +201,11 @@ def test_a_real_sdk_delivers_by_each_printed_line_and_by_the_endpoint_alone(spaw
     assert "speaks gRPC at the port for HTTP" in view.log.read_text()
 
 
-def test_grpc_at_the_pages_port_gets_advice_and_no_traceback(spawn):
+def test_an_exporter_at_the_pages_port_gets_advice_and_no_traceback(spawn):
     view = spawn("view", "--port", 0, "--listen-grpc", 0)
     with pytest.raises(grpc.RpcError):
         export_over_grpc(f"127.0.0.1:{started(view)}", b"")
     wait_for(lambda: "point it at the port of --listen" in view.log.read_text(), "the advice")
+    export_a_run(f"http://127.0.0.1:{started(view)}")
+    assert "this port serves the page" in view.log.read_text()
     assert "Traceback" not in view.log.read_text()

@@ -7,15 +7,8 @@ from typing import Any, Final, Unpack
 
 from afterwit.agent.budget import charge
 from afterwit.agent.results import Verdict
-from afterwit.agent.reviewer import (
-    ModelOptions,
-    NoAnswer,
-    Reviewer,
-    as_tuple,
-    object_schema,
-    objects_in,
-    task_or_request,
-)
+from afterwit.agent.reviewer import ModelOptions, NoAnswer, Reviewer, as_tuple, objects_in, task_or_request
+from afterwit.contracts.critique import closed_object
 
 _CRITERIA: Final = {
     "correctness": "What it says or does is right.",
@@ -63,12 +56,12 @@ class Critic:
     async def __call__(self, output: object) -> Verdict:
         names = list(self._criteria)
         listed = "\n".join(f"- {name}: {text}" for name, text in self._criteria.items())
-        scores_schema = object_schema(**{name: {"type": "number"} for name in names})
+        scores_schema = closed_object(**{name: {"type": "number"} for name in names})
         try:
             reply = await self._reviewer.ask(
                 _SCORING.format(criteria=listed, names=json.dumps(names)),
-                {"The task": task_or_request(self._task), "The draft": "" if output is None else output},
-                object_schema(feedback={"type": "string"}, scores=scores_schema),
+                {"task": task_or_request(self._task), "draft": "" if output is None else output},
+                closed_object(feedback={"type": "string"}, scores=scores_schema),
             )
         except NoAnswer as error:
             log.warning("The critic's model failed: %r", str(error))
@@ -108,7 +101,7 @@ class Diagnosis:
     async def __call__(self, feedback: str) -> str:
         """Empty if the model fails."""
         try:
-            reply = await self._reviewer.ask(self._instructions, {"The check's output": feedback})
+            reply = await self._reviewer.ask(self._instructions, {"check_output": feedback})
         except NoAnswer as error:
             log.warning("The diagnosis's model failed: %r", str(error))
             charge(None)

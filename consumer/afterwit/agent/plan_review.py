@@ -6,17 +6,10 @@ from dataclasses import dataclass
 from typing import Final, Unpack
 
 from afterwit.agent.budget import charge
-from afterwit.agent.reviewer import (
-    ModelOptions,
-    NoAnswer,
-    Reviewer,
-    as_tuple,
-    object_schema,
-    objects_in,
-    task_or_request,
-)
+from afterwit.agent.reviewer import ModelOptions, NoAnswer, Reviewer, as_tuple, objects_in, task_or_request
 from afterwit.agent.snapshot import snapshot_text, to_json, whole_snapshot
 from afterwit.agent.turns import current_turn
+from afterwit.contracts.critique import closed_object
 from afterwit.contracts.events import GATE_BLOCKED
 from afterwit.text.values import unpacked
 
@@ -26,7 +19,7 @@ task, their arguments are right for it, and they risk no harm that the task does
 
 Answer with one JSON object: "feedback", which says what to change if anything, and "approved", \
 true or false."""
-_SCHEMA: Final = object_schema(feedback={"type": "string"}, approved={"type": "boolean"})
+_SCHEMA: Final = closed_object(feedback={"type": "string"}, approved={"type": "boolean"})
 
 log = logging.getLogger(__name__)
 
@@ -69,7 +62,7 @@ class PlanReview:
         copy = whole_snapshot(plan, self._reviewer.room)
         if copy is None or len(to_json(copy).decode()) > self._reviewer.max_chars:
             return Approval(False, "The plan is too long to review. Make fewer or smaller calls at a time.")
-        data = {"The task": task_or_request(task), "The planned calls": copy}
+        data = {"task": task_or_request(task), "planned_calls": copy}
         try:
             reply = await self._reviewer.ask(self._instructions, data, _SCHEMA)
         except NoAnswer as error:

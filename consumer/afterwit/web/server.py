@@ -1,6 +1,8 @@
 """Serves lessons to agents, the API to programs, and the web page to people."""
 
 import asyncio
+import functools
+import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import asynccontextmanager
@@ -31,6 +33,8 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
+
+_warn_once = functools.cache(logging.getLogger(__name__).warning)
 
 
 @asynccontextmanager
@@ -88,6 +92,7 @@ class _Service:
                     self._api("review", issues.decide),
                 ),
                 web.post("/v1/feedback", self._api("read", issues.take_feedback)),
+                web.post("/v1/{signal:traces|logs|metrics}", _advise_an_exporter),
                 *self._site.routes(),
             ]
         )
@@ -128,6 +133,12 @@ class _Service:
     async def _scrape(self, _: web.Request) -> web.Response:
         body = await asyncio.to_thread(generate_latest, self._metrics.registry)
         return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_LATEST})
+
+
+async def _advise_an_exporter(_: web.Request) -> web.Response:
+    advice = "this port serves the page: point OTLP exporters at the port of --listen, usually 4318"
+    _warn_once(advice)
+    return _json({"error": advice}, 404)
 
 
 async def _add_headers(_: web.Request, response: web.StreamResponse) -> None:

@@ -6,7 +6,7 @@ from functools import cache
 from importlib.resources import files
 from typing import Final
 
-from afterwit.critique.prompt.data_lines import data_line, fitting, tokens_in
+from afterwit.critique.prompt.data_lines import data_line, fenced, fitting, tokens_in
 from afterwit.critique.prompt.fact_lines import fact_lines
 from afterwit.critique.prompt.salience import key_events, knowing_secrets_of
 from afterwit.critique.prompt.turn_lines import turn_lines
@@ -57,7 +57,9 @@ class Prompt:
             parts.append("Judge the turn by these criteria too:\n- " + "\n- ".join(settings.criteria))
         if settings.focus:
             parts.append(f"Focus on this, and answer it in the rationale: {settings.focus}")
-        self._system = "\n\n".join([*parts, wording("rules")]).encode(errors="replace").decode()
+        self._system = (
+            "\n\n".join([*parts, wording("data"), wording("rules")]).encode(errors="replace").decode()
+        )
         self._fixed_tokens = estimate_tokens(self._system + _END) + _TAG_TOKENS
         self._redactor = redactor
         self.version = hashlib.sha256((self._system + _END).encode()).hexdigest()[:12]
@@ -81,7 +83,7 @@ class Prompt:
         facts = fact_lines(mined, redactor, int(room * _FACTS_SHARE))
         agent, history, trace = turn_lines(mined, key, redactor, room - tokens_in(facts))
         sections = {"agent": agent, "causes": known, "history": history, "facts": facts, "trace": trace}
-        data = ["\n".join([f"<{tag}>", *lines, f"</{tag}>"]) for tag, lines in sections.items() if lines]
+        data = [fenced(tag, lines) for tag, lines in sections.items() if lines]
         content = "\n".join([*data, _END])
         return [{"role": "system", "content": self._system}, {"role": "user", "content": content}]
 

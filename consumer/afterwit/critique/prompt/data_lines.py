@@ -22,6 +22,11 @@ def data_line(fields: dict[str, Any]) -> str:
     return _UNSAFE.sub(_escaped, json.dumps(stated, ensure_ascii=False, separators=(",", ":")))
 
 
+def fenced(tag: str, lines: Iterable[str]) -> str:
+    """Each of `lines` is from `data_line`. wording/data.txt tells the model what the tags mean."""
+    return "\n".join([f"<{tag}>", *lines, f"</{tag}>"])
+
+
 def tokens_in(lines: Iterable[str]) -> int:
     return sum(estimate_tokens(line) + 1 for line in lines)
 
