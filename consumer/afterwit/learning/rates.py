@@ -102,6 +102,8 @@ class Measure(NamedTuple):
             )
 
         (whole, squares), (found, found_squares) = sums(self.turns), sums(self.seen)
+        if not whole:  # A role's issue, in the audited turns of another agent than its first.
+            return 0, 0
         rate = min(1, found / whole)
         # Where it lies in the heavier draws, the rate varies more than the weights alone would say.
         spread = found_squares * (1 - rate) ** 2 + (squares - found_squares) * rate**2
