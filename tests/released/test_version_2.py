@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from afterwit.contracts import STATE, Reflection
+from afterwit.contracts import STATE, IssueDetail, Reflection
 from afterwit.contracts.feedback import FeedbackRecord
 from afterwit.learning.issues.catalog import all_issues, issue_detail
 from afterwit.learning.issues.decisions import undo
@@ -77,7 +77,10 @@ def reflected_today(tmp_path, **changes):
     return list(map(Reflection.model_validate_json, call("reflect", path, "--json").stdout.splitlines()))
 
 
-@pytest.mark.parametrize(("name", "model"), [("reflections", Reflection), ("feedback", FeedbackRecord)])
+@pytest.mark.parametrize(
+    ("name", "model"),
+    [("reflections", Reflection), ("feedback", FeedbackRecord), ("sqlite-issues", IssueDetail)],
+)
 def test_records_open_whole(name, model):
     records = stored(name)
     assert lost(records, [model.model_validate(each).model_dump(mode="json") for each in records]) == []

@@ -26,9 +26,9 @@ class ReleaseCount(BaseModel):
 class Rate(ReleaseCount):
     """`seen` includes turns that were picked for looking bad, so `seen / examined` is no rate."""
 
-    examined_by: str = Field(description="mining, audit or feedback. The list may grow.")
-    examined: int = Field(description="The turns that could have shown it.")
-    found: int = Field(description="Those of them that did.")
+    examined_by: str = Field("mining", description="mining, audit or feedback. The list may grow.")
+    examined: int = Field(0, description="The turns that could have shown it.")
+    found: int = Field(0, description="Those of them that did.")
     rate: float | None = Field(
         description="The estimated share of all turns or, by feedback, the share of those that have any. "
         "Null if none was examined."
@@ -49,7 +49,9 @@ class Issue(BaseModel):
     scope: Scope = Field(description="Who can fix it.")
     state: IssueState
     seen: int = Field(description="Distinct turns that are known to have it.")
-    overall: Rate = Field(description="Its rate over the window.")
+    overall: Rate = Field(
+        Rate(turns=0, seen=0, rate=None, interval=(0, 1)), description="Its rate over the window."
+    )
     reported: int = Field(description="Those of them that feedback reported as failed.")
     harm: float = Field(
         description="The sum of those turns' priorities; a recovered failure counts half. "
@@ -67,7 +69,7 @@ class Issue(BaseModel):
         description="Its turns in equal periods, of which the last holds the newest turn. "
         "Where audits find it, they are estimated."
     )
-    trend_unknown: list[int] = Field(description="The periods, from 0, that had turns but none examined.")
+    trend_unknown: list[int] = Field([], description="The periods, from 0, that had turns but none examined.")
     trend_hours: int = Field(description="The length of each period.")
     revision: int = Field(
         description="Rises with each decision. Send it with yours, to have a stale one refused."
@@ -150,7 +152,9 @@ class IssueDetail(Issue):
 
     releases: list[ReleaseRate]
     fix: Fix | None = Field(description="Null unless it is resolved or regressed.")
-    agreement: Agreement | None = Field(description="Null unless a model finds it, and turns have both.")
+    agreement: Agreement | None = Field(
+        None, description="Null unless a model finds it, and turns have both."
+    )
     examples: list[IssueExample] = Field(description="Recent turns; those with an excerpt are kept first.")
     hours: list[TrendPoint] = Field(description="Only hours with a turn; turns with no time are left out.")
     merged: list[str] = Field(description="The issues that were merged into this one.")
