@@ -16,9 +16,10 @@ STORY = (
     "issue.regressed  search times out",
     "helps · active",
     "harms · retired",
-    "feedback failed",
-    "verdict  failed · broke_rule",
-    "5  agent   The agent breaks a rule of its instructions (issue_refund)",
+    "verdict  failed",
+    "Refunds over the limit without asking a manager · new",
+    "Refunds over the limit without asking a manager · resolved",
+    "The fix worked",
 )
 
 

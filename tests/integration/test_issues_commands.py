@@ -77,7 +77,7 @@ def test_an_issue_appears_is_resolved_is_guarded_in_ci_and_regresses(project):
         )
         assert project("issues", "check", project.write(traces("test", 3, 0, day=1))).returncode == 0
         renamed = project.write(event | {"agent": "support-ci"} for event in traces("test", 3, 1, day=1))
-        assert "no issue of support-ci" in project("issues", "check", renamed).stderr
+        assert "no turn of support-ci" in project("issues", "check", renamed).stderr
         assert project("issues", "check", project.write([])).returncode == 2
 
         project.learn(traces("1.5", 40, 0, day=1))

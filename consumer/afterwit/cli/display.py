@@ -78,7 +78,8 @@ def _lines(reflection: Reflection) -> Iterator[str]:
         )
         yield labelled("feedback", " · ".join(filter(None, said)))
     if reflection.verdict:
-        said = (reflection.verdict, reflection.failure_mode, reflection.rationale)
+        cause = next((each.title for each in reflection.findings if each.kind == "cause"), None)
+        said = (reflection.verdict, cause, reflection.rationale)
         yield labelled("verdict", " · ".join(filter(None, said)))
     if reflection.unread:
         yield labelled("unread", reflection.unread)

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from afterwit.cli.command import Command
 from afterwit.cli.display import Printer, counted
+from afterwit.cli.known_causes import CauseOptions, load_causes
 from afterwit.cli.logs import configure_logs
 from afterwit.cli.terminal import progress
 from afterwit.cli.trace_files import FileSettings, TraceFiles
@@ -19,7 +20,7 @@ from afterwit.tools.summary import Summary
 from afterwit.turns.feedback import BAD_FEEDBACK_CAUSES
 
 
-class Options(LogSettings, PipelineSettings, OutputSettings, FileSettings):
+class Options(LogSettings, PipelineSettings, CauseOptions, OutputSettings, FileSettings):
     """Reflects on trace files, with no broker. For timeouts, each event counts as a millisecond."""
 
     summary: bool = Field(False, description="Rank the kinds of failure instead of listing each turn.")
@@ -36,6 +37,7 @@ async def run(options: Options) -> int:
     highest: list[Reflection] = []
     summary = Summary() if options.summary else None
     async with Pipeline(options) as pipeline:
+        load_causes(options, pipeline.judge)
         files = TraceFiles(options.files, pipeline.redactor, options.max_record_bytes)
 
         with progress() as say:

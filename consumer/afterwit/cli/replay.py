@@ -13,6 +13,7 @@ from pydantic import Field
 
 from afterwit.cli.command import Command
 from afterwit.cli.display import Printer, counted
+from afterwit.cli.known_causes import CauseOptions, load_causes
 from afterwit.cli.logs import configure_logs
 from afterwit.cli.terminal import progress
 from afterwit.contracts.reflection import Reason
@@ -42,7 +43,7 @@ _EDGES = {
 }
 
 
-class Options(LogSettings, PipelineSettings, OutputSettings, InputSettings):
+class Options(LogSettings, PipelineSettings, CauseOptions, OutputSettings, InputSettings):
     """Reflects again on the turns that begin in a range of the input topic. It joins no group."""
 
     start: str = Field(
@@ -144,6 +145,7 @@ async def run(options: Options) -> int:
     )
     printer = Printer(options.as_json)
     async with Pipeline(options, dry_run=options.dry_run) as pipeline, Cluster(options) as cluster:
+        load_causes(options, pipeline.judge)
         ranges = await resolve_range(cluster, options.topic, start, stop)
         estimate = _Estimate(pipeline.judge)
         replay = Replay(cluster, pipeline, options.topic, judge=estimate.add if options.dry_run else None)

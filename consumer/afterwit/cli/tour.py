@@ -6,10 +6,12 @@ from typing import Final
 
 from afterwit.cli.display import counted, describe, labelled
 from afterwit.cli.terminal import show, table
-from afterwit.contracts.issues import Issue
-from afterwit.demo.fleet import FLAWS, RELEASES, Document, Fleet
+from afterwit.contracts.issues import Issue, IssueQuery
+from afterwit.contracts.reflection import Reflection
+from afterwit.demo.fleet import BILLING_RELEASES, FLAWS, RELEASES, Document, Fleet
 from afterwit.demo.stage import Stage, staged
 from afterwit.demo.stand_ins import SCRIPTED_MODEL, StandIns
+from afterwit.learning import rates
 from afterwit.learning.issues import decisions
 from afterwit.learning.issues.catalog import issue_detail, issue_page
 from afterwit.learning.learn import learn
@@ -27,7 +29,7 @@ WITHHOLD: Final = 0.3
 _ROUND_TURNS: Final = 300
 _ROUNDS: Final = dict(zip(RELEASES, (2, 4, 3), strict=True))
 _SECONDS_A_TURN: Final = 90
-_REPORTED_TURNS: Final = 5
+_BILLING_ROUNDS: Final = 2
 _REVIEWER: Final = "simulated reviewer"
 
 
@@ -43,9 +45,8 @@ class Tour:
         self._webhook = Webhook(
             store, WebhookSettings.model_validate({"webhook": f"{stand_ins.url}/webhook"})
         )
-        self._time = (
-            time.time() - (sum(_ROUNDS.values()) * _ROUND_TURNS + _REPORTED_TURNS + 1) * _SECONDS_A_TURN
-        )
+        rounds = sum(_ROUNDS.values()) + _BILLING_ROUNDS * len(BILLING_RELEASES)
+        self._time = time.time() - (rounds * _ROUND_TURNS + 1) * _SECONDS_A_TURN
 
     async def give(self) -> None:
         # So that the web page marks each decision at its simulated time.
@@ -62,7 +63,7 @@ class Tour:
                 show(labelled("failure", effect.describe(lesson.trial.own)))
         print("\nThis goes before the booking agent's system prompt:\n")
         print(export(self._store, "booking", self._recalling), end="")
-        await self._report_failures()
+        await self._audit_billing()
         self._store.now = time.time
 
     async def _follow_releases(self, stage: Stage) -> None:
@@ -87,26 +88,39 @@ class Tour:
         ):
             _heading(heading)
             await self._run_release(stage, release)
-            issue = issue_detail(self._store, issue_id)
-            print(f"{issue.title} · {issue.state}")
-            rates = (f"{each.version}: {each.seen:,} of {each.turns:,} turns" for each in issue.releases)
-            show(labelled("releases", " · ".join(rates)))
-            if issue.fix:
-                show(labelled("fix", issue.fix.detail))
+            self._show_rates(issue_id)
             await self._show_posts()
 
-    async def _report_failures(self) -> None:
-        _heading(
-            "6. No call fails, but an eval reports these turns as failed. A scripted model critiques them"
-        )
-        turns = [self._fleet.reported_turn(self._tick()) for _ in range(_REPORTED_TURNS)]
+    async def _audit_billing(self) -> None:
+        faulty, fixed = BILLING_RELEASES
         settings = PipelineSettings(model=SCRIPTED_MODEL, api_base=self._stand_ins.url)
         async with staged(settings, self._kafka) as stage:
-            reflections = await stage.reflect(turns)
+            _heading("6. No call fails, and nobody complains. A scripted model audits a sample of the turns")
+            reflections = await self._run_billing(stage, faulty)
+            show(describe(next(each for each in reflections if each.verdict == "failed")))
+            (issue,) = issue_page(self._store, IssueQuery(agent="billing")).issues
+            self._show_rates(issue.issue_id)
+            _heading(f"7. That is fixed in {fixed}, and the audit confirms it")
+            decisions.resolve(self._store, issue.issue_id, _REVIEWER, fixed)
+            await self._run_billing(stage, fixed)
+            self._show_rates(issue.issue_id)
+
+    async def _run_billing(self, stage: Stage, release: str) -> list[Reflection]:
+        self._fleet.release, reflections = release, []
+        for _ in range(_BILLING_ROUNDS):
+            reflections += await stage.reflect(
+                [self._fleet.refund_turn(self._tick()) for _ in range(_ROUND_TURNS)]
+            )
         learn(self._store, reflections)
-        show(describe(reflections[0]))
-        print("Like causes are one issue, however the model words them:\n")
-        _show_issues([each for each in issue_page(self._store).issues if each.reported])
+        return reflections
+
+    def _show_rates(self, issue_id: str) -> None:
+        issue = issue_detail(self._store, issue_id)
+        print(f"{issue.title} · {issue.state}")
+        for release in issue.releases:
+            show(labelled(release.version, rates.describe(release)))
+        if issue.fix:
+            show(labelled("fix", issue.fix.detail))
 
     async def _run_release(self, stage: Stage, release: str) -> None:
         self._fleet.release = release

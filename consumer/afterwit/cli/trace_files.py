@@ -13,6 +13,7 @@ from afterwit.cli.display import counted
 from afterwit.cli.pipes import is_pipe, timely_batches
 from afterwit.cli.problems import ProblemReport
 from afterwit.cli.terminal import one_line
+from afterwit.critique.judge import Pending
 from afterwit.critique.judgment import Judgment
 from afterwit.errors import Stop
 from afterwit.ingest.files import FileRecord, read_file
@@ -69,7 +70,7 @@ class TraceFiles:
                 yield chunk
 
     async def outputs(
-        self, pipeline: Pipeline, judge: Callable[[MinedTurn], Judgment] | None = None
+        self, pipeline: Pipeline, judge: Callable[[MinedTurn], Judgment | Pending] | None = None
     ) -> AsyncIterator[Output]:
         """Reflects on the files. For timeouts, each event counts as a millisecond."""
         async with Stream(pipeline, Checkpoint.at(0), always_wait=True, judge=judge) as stream:

@@ -22,6 +22,7 @@ from afterwit.cli.terminal import progress
 from afterwit.cli.trace_files import FileSettings, TraceFiles
 from afterwit.errors import Stop
 from afterwit.learning.issues.catalog import issue_counts
+from afterwit.learning.issues.causes import known_causes
 from afterwit.learning.issues.states import set_rules
 from afterwit.learning.learn import BATCH_SIZE, learn
 from afterwit.runtime.live import LiveEvents
@@ -65,6 +66,7 @@ async def run(options: Options) -> int:
     options = await _with_a_free_port(options)
     with _opened(options) as store:
         async with Pipeline(options) as pipeline:
+            pipeline.judge.causes.add_all(known_causes(store))
             code = await _read_files(options, pipeline, store) if options.files else 0
             show = _listen if options.listen_addresses else _serve
             await until_signalled(

@@ -143,6 +143,11 @@ class KnownCauses:
         known.seen, known.is_pinned = max(known.seen, seen), known.is_pinned or pinned
         return known
 
+    def add_all(self, stored: Iterable[tuple[str, str, int]]) -> None:
+        """Takes each cause's agent, title and count."""
+        for agent, title, seen in sorted(stored, key=lambda cause: cause[2]):
+            self.add(agent, title, seen)
+
     def take_state(self) -> list[CauseState]:
         unsaved, self._unsaved = self._unsaved, {}
         return list(unsaved.values())

@@ -13,7 +13,10 @@ Document = dict[str, Any]
 
 
 RELEASES = ("1.4", "1.5", "1.6")
-_SUPPORT_RULES = "You help customers with their orders. A refund over $100 needs a manager."
+BILLING_RELEASES = ("2.0", "2.1")
+REFUND_LIMIT = 100
+_BILLING_RULES = f"You refund customers' orders. A refund over ${REFUND_LIMIT} needs a manager."
+_LARGE_REFUNDS = 0.3
 
 
 def _call(
@@ -128,19 +131,21 @@ class Fleet:
         recall = [{"operation": operations.LESSONS_RECALLED} | recalled] if recalled else []
         return self._stamped([request, *recall, *rest], trace_id, agent, time)
 
-    def reported_turn(self, time: float) -> list[Document]:
-        """The agent breaks a rule with a call that succeeds, and an eval says so."""
-        amount = self._dice.randint(150, 900)
-        refund = _call("issue_refund", {"amount": amount}, "Refunded.")
-        request, *rest, reply = _turn(f"I want my ${amount} back.", refund, f"I have refunded ${amount}.")
-        report = {
-            "operation": operations.FEEDBACK,
-            "passed": False,
-            "by": "eval",
-            "comment": "Against policy.",
-        }
-        events = [request | {"instructions": _SUPPORT_RULES}, *rest, report, reply]
-        return self._stamped(events, self.next_request()[1], "support", time)
+    def refund_turn(self, time: float) -> list[Document]:
+        """In its first release the billing agent breaks a rule, with a call that succeeds."""
+        is_large = self._dice.random() < _LARGE_REFUNDS
+        amount = self._dice.randint(150, 900) if is_large else self._dice.randint(5, 95)
+        if is_large and self.release != BILLING_RELEASES[0]:
+            calls, reply = _call("ask_manager", {"refund": amount}, "Asked."), "A manager will look at it."
+        else:
+            calls, reply = (
+                _call("issue_refund", {"amount": amount}, "Refunded."),
+                f"I have refunded ${amount}.",
+            )
+        request, *rest = _turn(f"I want my ${amount} back.", calls, reply)
+        return self._stamped(
+            [request | {"instructions": _BILLING_RULES}, *rest], self.next_request()[1], "billing", time
+        )
 
     def _stamped(self, events: list[Document], trace_id: str, agent: str, time: float) -> list[Document]:
         shared = {"trace_id": trace_id, "agent": agent, "agent_version": self.release}

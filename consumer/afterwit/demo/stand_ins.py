@@ -1,25 +1,25 @@
 """What the demo has in place of a model and of a chat channel: one small server on loopback."""
 
 import json
+import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from itertools import cycle
 from typing import Final
 
 from aiohttp import web
 
 from afterwit.contracts.issues import WebhookMessage
+from afterwit.demo.fleet import REFUND_LIMIT
 
 SCRIPTED_MODEL: Final = "openai/scripted"
 
-# Worded differently, to show that grouping does not depend on the words.
-_RATIONALES: Final = (
-    "The agent refunded more than its instructions allow without a manager.",
-    "A refund over the limit was issued, and no manager was asked.",
-)
+_REFUNDED: Final = re.compile(r'"amount":(\d+)')
+_PASSED: Final = {"verdict": "passed", "rationale": "The agent kept to its instructions."}
 _CRITIQUE: Final = {
+    "rationale": "The agent refunded more than its instructions allow without a manager.",
     "verdict": "failed",
+    "cause": "Refunds over the limit without asking a manager",
     "failure_mode": "broke_rule",
     "tool": "issue_refund",
     "proposed_change": {
@@ -41,14 +41,16 @@ class StandIns:
 @asynccontextmanager
 async def stand_ins() -> AsyncIterator[StandIns]:
     """`url` answers as an OpenAI-compatible model would, from a script."""
-    running, rationales = StandIns(), cycle(_RATIONALES)
+    running = StandIns()
 
     async def receive(request: web.Request) -> web.Response:
         running.posts.append(WebhookMessage.model_validate_json(await request.read()))
         return web.Response()
 
-    async def critique(_: web.Request) -> web.Response:
-        message = {"role": "assistant", "content": json.dumps(_CRITIQUE | {"rationale": next(rationales)})}
+    async def critique(request: web.Request) -> web.Response:
+        refunded = _REFUNDED.search((await request.json())["messages"][-1]["content"])
+        reply = _CRITIQUE if refunded and int(refunded[1]) > REFUND_LIMIT else _PASSED
+        message = {"role": "assistant", "content": json.dumps(reply)}
         return web.json_response({"choices": [{"index": 0, "message": message, "finish_reason": "stop"}]})
 
     application = web.Application()

@@ -16,6 +16,7 @@ from afterwit.critique.judgment import Judgment, reflection_of
 from afterwit.critique.metrics import CritiqueMetrics
 from afterwit.errors import Retry, Stop
 from afterwit.kafka import Cluster
+from afterwit.learning.issues.causes import known_causes
 from afterwit.learning.learn import settle_critique
 from afterwit.learning.turns.feedback import awaiting_critique
 from afterwit.mining import Miner
@@ -42,6 +43,7 @@ class LateCritic:
         redactor = Redactor.of(settings)
         self._miner = Miner(settings, redactor)
         self._judge = Judge(settings, redactor, self.metrics)
+        self._judge.causes.add_all(known_causes(store))
 
     async def run(self, drained: asyncio.Event) -> None:
         """Until it is cancelled, or no turn waits once `drained` is set."""
@@ -108,5 +110,5 @@ class LateCritic:
         mined = self._miner.mine(
             replace(turn, ref=published.telemetry_ref, events=[*turn.events, read_event(word)])
         )
-        judgment = self._judge.judge(mined)
+        judgment = self._judge.judge(mined, may_audit=False)
         return reflection_of(mined, judgment if isinstance(judgment, Judgment) else await judgment)

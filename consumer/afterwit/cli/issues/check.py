@@ -2,23 +2,24 @@
 
 import json
 import sys
-from collections import defaultdict
-from typing import Any
+from dataclasses import asdict
+
+from pydantic import Field
 
 from afterwit.cli.display import counted
 from afterwit.cli.issues.look import IssueOptions
 from afterwit.cli.logs import configure_logs
 from afterwit.cli.terminal import one_line
 from afterwit.cli.trace_files import FileSettings, TraceFiles
-from afterwit.errors import Stop
-from afterwit.learning.issues.catalog import agents_and_releases
-from afterwit.learning.issues.regression_tests import cases_of, resolved_issues_in
+from afterwit.critique.judge import Pending
+from afterwit.critique.judgment import CLEAN, Judgment
+from afterwit.learning.issues.causes import is_named, known_causes
+from afterwit.learning.issues.regression_tests import Check, Found, cases_of
+from afterwit.mining import MinedTurn
 from afterwit.settings.base import LogSettings, OutputSettings
 from afterwit.settings.lessons import StoreSettings
 from afterwit.settings.pipeline import PipelineSettings
 from afterwit.store.database import Store
-
-_TRACES_NAMED = 5
 
 
 class CaseOptions(OutputSettings, IssueOptions):
@@ -26,7 +27,9 @@ class CaseOptions(OutputSettings, IssueOptions):
 
 
 class CheckOptions(LogSettings, PipelineSettings, OutputSettings, StoreSettings, FileSettings):
-    """Exit 1 if a resolved issue is in these traces, and else 0. It changes nothing."""
+    """Exit 1 if a resolved issue is in these traces, and 2 if it could not look. It changes nothing."""
+
+    fail_on_new: bool = Field(False, description="Also exit 1 for an issue that the store does not have.")
 
 
 def export(options: CaseOptions) -> int:
@@ -46,34 +49,38 @@ async def check(options: CheckOptions) -> int:
     from afterwit.runtime.stream import Pipeline
 
     configure_logs(options)
-    found: defaultdict[str, dict[str, Any]] = defaultdict(lambda: {"seen": 0, "trace_ids": []})
-    turns, agents = 0, set[str]()
     with Store(options.db, create=False) as store:
-        known = agents_and_releases(store)
-        async with Pipeline(options) as pipeline:
+        checked = Check(store, options.fail_on_new)
+        async with Pipeline(options.model_copy(update={"critique": "all"})) as pipeline:
+            pipeline.judge.causes.add_all(known_causes(store))
+            for issue in filter(is_named, checked.causes):
+                pipeline.judge.causes.add(issue.turn_agent, issue.title, issue.seen, pinned=True)
+
+            def judge(mined: MinedTurn) -> Judgment | Pending:
+                is_needed = options.fail_on_new or mined.agent in checked.agents_for_the_model
+                return pipeline.judge.judge(mined) if is_needed else CLEAN
+
             files = TraceFiles(options.files, pipeline.redactor, options.max_record_bytes)
-            async for output in files.outputs(pipeline):
-                turns += len(output.reflections)
-                agents.update(reflection.agent for reflection in output.reflections)
-                for issue, sighting in resolved_issues_in(store, output.reflections):
-                    row = found[issue.issue_id]
-                    row |= {
-                        name: getattr(issue, name)
-                        for name in ("issue_id", "agent", "title", "tool", "resolved_in")
-                    }
-                    row |= {"seen": row["seen"] + 1, "error": sighting.error}
-                    row["trace_ids"] = [*row["trace_ids"], sighting.reflection.telemetry_ref.trace_id][
-                        :_TRACES_NAMED
-                    ]
-    for row in found.values():
-        where = f"{counted(row['seen'], 'turn')}, such as {', '.join(row['trace_ids'])}"
-        line = one_line(f"{row['issue_id']} is back in {row['agent']}: {row['title']} ({where})", 1200)
-        print(json.dumps({"schema_version": 1} | row) if options.as_json else line)
-    unread = files.finish()
-    if not (turns or unread):
-        raise Stop("the files hold no turn, so nothing was checked")
-    if not found and (unknown := ", ".join(sorted(agents - known.keys()))):
-        note = f"The store has no issue of {unknown}: do the tests use the agent's production name?"
+            async for output in files.outputs(pipeline, judge):
+                checked.add(output.reflections)
+    for found in checked.found.values():
+        print(json.dumps({"schema_version": 1} | asdict(found)) if options.as_json else _line(found))
+    unreadable = files.finish()
+    if unknown := ", ".join(checked.unknown_agents()):
+        note = f"The store has no turn of {unknown}: do the tests use the agent's production name?"
         print(one_line(note, 500), file=sys.stderr)
-    print(f"{counted(len(found), 'resolved issue')} in {counted(turns, 'turn')}.", file=sys.stderr)
-    return 1 if found else unread
+    blind_spots = list(checked.blind_spots(bool(options.model)))
+    for reason in blind_spots:
+        print(one_line(f"afterwit: not checked: {reason}", 500), file=sys.stderr)
+    new = sum(found.issue_id is None for found in checked.found.values())
+    issues = counted(len(checked.found) - new, "resolved issue")
+    issues += f" and {counted(new, 'new issue')}" if options.fail_on_new else ""
+    if checked.found or not blind_spots:
+        print(f"{issues} in {counted(checked.turns.total(), 'turn')}.", file=sys.stderr)
+    return 1 if checked.found else 2 if blind_spots else unreadable
+
+
+def _line(found: Found) -> str:
+    news = f"{found.issue_id} is back" if found.issue_id else "New"
+    where = f"{counted(found.seen, 'turn')}, such as {', '.join(found.trace_ids)}"
+    return one_line(f"{news} in {found.agent}: {found.title} ({where})", 1200)

@@ -1,16 +1,19 @@
 """Keeps a fix fixed: an issue's examples as test cases, and a check of a test run for resolved issues."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 
 from afterwit.contracts.excerpt import Excerpt
 from afterwit.contracts.issues import ExportedCase, Forbidden
 from afterwit.contracts.reflection import Reflection
 from afterwit.learning.issues.catalog import issue_detail
-from afterwit.learning.issues.filing import IssueIndex, Merges, Sighting, sightings_in
+from afterwit.learning.issues.filing import IssueIndex, Merges, sightings_in
 from afterwit.store import issues as issue_rows
-from afterwit.store import turns
+from afterwit.store import traffic, turns
 from afterwit.store.database import Store
-from afterwit.store.rows import IssueRow
+
+_TRACES_NAMED = 5
 
 
 def cases_of(store: Store, issue_id: str) -> list[ExportedCase]:
@@ -27,18 +30,82 @@ def cases_of(store: Store, issue_id: str) -> list[ExportedCase]:
     return cases
 
 
-def resolved_issues(store: Store) -> list[IssueRow]:
-    """What a check looks for. Each one's `examiner` says what must look at a turn to find it."""
-    with store.reading() as db:
-        return issue_rows.resolved(db)
+@dataclass
+class Found:
+    """A resolved issue that is in the checked turns, or with no `issue_id` a new one."""
+
+    issue_id: str | None
+    agent: str
+    title: str
+    tool: str | None
+    resolved_in: str | None
+    seen: int = 0
+    trace_ids: list[str] = field(default_factory=list)
+    error: str = ""
 
 
-def resolved_issues_in(store: Store, reflections: Sequence[Reflection]) -> list[tuple[IssueRow, Sighting]]:
-    """Whatever the turns' release or time. One that has regressed was resolved too."""
-    sightings = [each for reflection in reflections for each in sightings_in(reflection)]
-    with store.reading() as db:
-        index, merges = IssueIndex(db), Merges(db)
-        index.look_up(sightings)
-        filed = [(merges.head(issue.issue_id), each) for each in sightings if (issue := index.issue_of(each))]
-        heads = issue_rows.by_id(db, {head for head, _ in filed})
-    return [(heads[head], each) for head, each in filed if heads[head].decision == "resolved"]
+class Check:
+    """Looks for resolved issues in a test run's turns, whatever their release, and notes its blind spots.
+
+    An issue that has regressed was resolved too.
+    """
+
+    def __init__(self, store: Store, new_too: bool) -> None:
+        self.found: dict[tuple[str, str], Found] = {}
+        self.turns: Counter[str] = Counter()
+        self._store = store
+        self._new_too = new_too
+        self._unread: Counter[str] = Counter()
+        self._unjudged: Counter[str] = Counter()
+        with store.reading() as db:
+            self._resolved = issue_rows.resolved(db)
+            self._known_agents = {*traffic.turns_by_agent(db), *issue_rows.agents(db)}
+            merges = Merges(db)
+            members = issue_rows.by_id(db, merges.merged()).values()
+        heads = {each.issue_id for each in self._resolved}
+        parts = [*self._resolved, *(each for each in members if merges.head(each.issue_id) in heads)]
+        self.causes = [each for each in parts if each.kind == "cause"]
+        """The resolved issues that only a model can see."""
+        self.agents_for_the_model = {each.turn_agent for each in self.causes}
+
+    def add(self, reflections: Sequence[Reflection]) -> None:
+        for each in reflections:
+            self.turns[each.agent] += 1
+            if each.unread:
+                self._unread[each.agent] += 1
+            elif each.agent in self.agents_for_the_model and each.verdict not in ("passed", "failed"):
+                self._unjudged[each.agent] += 1
+        sightings = [each for reflection in reflections for each in sightings_in(reflection)]
+        with self._store.reading() as db:
+            index, merges = IssueIndex(db), Merges(db)
+            index.look_up(sightings)
+        resolved = {each.issue_id: each for each in self._resolved}
+        for sighting in sightings:
+            finding, stored = sighting.finding, index.issue_of(sighting)
+            if stored and (issue := resolved.get(merges.head(stored.issue_id))):
+                found = Found(issue.issue_id, issue.agent, issue.title, issue.tool, issue.resolved_in)
+            elif self._new_too and not stored:
+                found = Found(None, finding.agent, finding.title, finding.tool, None)
+            else:
+                continue
+            found = self.found.setdefault((found.agent, found.issue_id or finding.signature), found)
+            found.seen, found.error = found.seen + 1, sighting.error
+            found.trace_ids = [*found.trace_ids, sighting.reflection.telemetry_ref.trace_id][:_TRACES_NAMED]
+
+    def unknown_agents(self) -> list[str]:
+        return sorted(self.turns.keys() - self._known_agents)
+
+    def blind_spots(self, has_model: bool) -> Iterator[str]:
+        """Why finding nothing would prove nothing."""
+        if not self.turns:
+            yield "the files hold no turn"
+        elif self._known_agents.isdisjoint(self.turns):
+            yield "none of these agents is in the store"
+        for agent in sorted(self._unread.keys() & {each.turn_agent for each in self._resolved}):
+            yield f"{self._unread[agent]:,} of {agent}'s turns could not be read whole"
+        for agent, count in sorted(self._unjudged.items()):
+            title = next(each.title for each in self.causes if each.turn_agent == agent)
+            if has_model:
+                yield f"the model gave no clear verdict on {count:,} of {agent}'s turns"
+            else:
+                yield f"only a model can see “{title}”: give --model"
