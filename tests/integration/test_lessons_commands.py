@@ -9,7 +9,7 @@ from afterwit.cli.main import main
 from afterwit.learning.issues.catalog import all_issues
 from afterwit.store.database import Store
 from tests.support.processes import AFTERWIT, afterwit, environment, free_port, wait_for
-from tests.support.reflections import LESSON, critique, recurring, write_reflections
+from tests.support.reflections import LESSON, critique, recurring, withdraw, write_reflections
 
 
 @pytest.fixture
@@ -159,3 +159,14 @@ def test_a_pipe_is_learned_while_it_stays_open(tmp_path):
             print(*(each.model_dump_json() for each in recurring()), sep="\n", file=learner.stdin, flush=True)
             wait_for(lambda: [issue.seen for issue in all_issues(store)] == [3], "the turns", timeout=30)
     assert learner.returncode == 0
+
+
+@pytest.mark.parametrize("look", [("list",), ("list", "--json"), ("show", LESSON)])
+def test_a_new_text_is_approved_only_once_it_has_been_shown(lessons, ready, tmp_path, look):
+    with Store(tmp_path / "lessons.db") as store:
+        withdraw(store)
+    for _ in range(2):
+        code, _, said = lessons("approve", LESSON)
+        assert (bool(code), "withdrawn" in said) == (True, True)
+    lessons(*look)
+    assert lessons("approve", LESSON)[0] == 0

@@ -13,7 +13,7 @@ from afterwit.learning.lessons.review import approve
 from afterwit.settings.lessons import ServeSettings
 from afterwit.store.database import Store
 from afterwit.web.server import serving
-from tests.support.reflections import LESSON, recurring
+from tests.support.reflections import LESSON, recurring, withdraw
 
 APPROVE = f"/v1/lessons/{LESSON}/approve"
 RECALL = "/v1/agents/support/lessons"
@@ -179,3 +179,12 @@ async def test_odd_parameters_get_a_page_and_no_crash(connect):
         for query in "agent=%00%ff&marked=%00", "offset=999&place=999", "offset=-1&place=x&state=x&shelf=x":
             reply = await client.get(URL(f"/{path}?{query}", encoded=True))
             assert (reply.status in (200, 400), reply.content_type) == (True, "text/html"), (path, query)
+
+
+@pytest.mark.parametrize("path", ["/v1/lessons", f"/v1/lessons/{LESSON}", "/lessons", f"/lessons/{LESSON}"])
+async def test_a_new_text_is_approved_only_once_it_has_been_shown(store, connect, path):
+    client = await connect()
+    withdraw(store)
+    assert (await client.post(APPROVE, json={"by": "ada"})).status == 409
+    assert (await client.get(path)).status == 200
+    assert (await client.post(APPROVE, json={"by": "ada"})).status == 200

@@ -1,6 +1,7 @@
 """The released lesson database, and the files that agents keep of it."""
 
 import json
+import re
 import shutil
 from datetime import datetime, timedelta
 
@@ -65,7 +66,11 @@ def test_every_lesson_is_listed(db):
 
 @pytest.mark.parametrize("subject", LESSONS)
 def test_a_lesson_keeps_its_text_decision_evidence_trial_and_history(subject, db):
-    assert lost(facts(LESSONS[subject]), db.show(LESSONS[subject]["lesson_id"])) == []
+    released, today = facts(LESSONS[subject]), db.show(LESSONS[subject]["lesson_id"])
+    if subject in ("invoice", "ship"):  # These are undecided, and quoted their errors.
+        assert today["history"].pop()["action"] == "reworded"
+        released["text"] = re.sub(r' \(".*"\)', "", released["text"])
+    assert lost(released, today) == []
 
 
 def test_turns_that_were_counted_are_not_counted_again(db):

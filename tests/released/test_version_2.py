@@ -102,11 +102,32 @@ def test_the_ranker_gives_the_same_priorities_and_turns_keep_their_ids():
         assert lost({name: each[name] for name in ("ranker", "priority")}, today[each["trace_id"]]) == []
 
 
-def test_every_issue_and_lesson_is_as_it_was(old, database):
+def test_every_issue_and_lesson_is_as_it_was_but_for_an_undecided_text_that_quotes(old, database):
     issues = [issue_detail(old, each.issue_id).model_dump(mode="json") for each in all_issues(old)]
     lessons = [lesson_detail(old, each.lesson_id).model_dump(mode="json") for each in list_lessons(old)]
-    assert lost(facts(stored(f"{database}-issues")), issues) == []
-    assert lost(facts(stored(f"{database}-lessons")), lessons) == []
+    released_issues, released_lessons = (
+        facts(stored(f"{database}-{name}")) for name in ("issues", "lessons")
+    )
+    (issue,) = (each for each in released_issues if each["tool"] == "send_invoice")
+    (was,) = (each for each in released_lessons if each["subject"] == "send_invoice")
+    (now,) = (each for each in lessons if each["subject"] == "send_invoice")
+    assert (now["status"], now["history"].pop()["action"]) == ("candidate", "reworded")
+    assert ("missing required" in was["text"], "missing required" in now["text"]) == (True, False)
+    issue["proposal"] = now["text"]
+    was |= {name: now[name] for name in ("text", "status", "basis", "gate", "revision")}
+    assert lost(released_issues, issues) == []
+    assert lost(released_lessons, lessons) == []
+
+
+def test_an_approved_real_example_is_flagged_and_does_not_return_to_the_queue(old):
+    key = IDS["get_order"]
+    assert [each.lesson_id for each in list_lessons(old) if each.review_because] == [key]
+    assert "! Review it." in call("lessons", "list", "--db", old.path).stdout
+    assert review.approve(old, key, "bo", "Start the id of get_order with ORD-.").review_because is None
+    assert review.undo(old, key, "bo").review_because
+    review.retire(old, key, "bo")
+    restored = review.restore(old, key, "bo")
+    assert (restored.status, "`ORD-`" in restored.text, "4820" in restored.text) == ("ready", True, False)
 
 
 def test_its_records_are_not_counted_again_and_marked_turns_keep_their_marks(old):

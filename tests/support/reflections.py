@@ -12,6 +12,7 @@ from afterwit.learning.learn import BATCH_SIZE, learn
 from afterwit.learning.lessons.assignment import is_withheld
 from afterwit.learning.lessons.catalog import lesson_detail
 from afterwit.learning.lessons.review import approve
+from afterwit.learning.lessons.wording.rewording import reword_undecided
 
 DAY = 86_400
 START = time.time() // DAY * DAY - 100 * DAY
@@ -109,3 +110,10 @@ def run_trial(store, turns, batch_size=BATCH_SIZE):
         learn(store, batch)
         effects.add(lesson_detail(store, LESSON).effect)
     return lesson_detail(store, LESSON), effects
+
+
+def withdraw(store):
+    """Has the ready lesson of `recurring` worded anew, as when evidence withdraws its text."""
+    with store.writing() as db:
+        db.exec_driver_sql("UPDATE lessons SET text = 'An earlier text about lookup.'")
+        reword_undecided(db, [LESSON], store.now())

@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from afterwit.contracts.reflection import Category, Scope
+from afterwit.contracts.repair import Edit
 
 Status = Literal["candidate", "ready", "active", "rejected", "retired"]
 Effect = Literal["unknown", "helps", "no_effect", "harms"]
@@ -71,7 +72,7 @@ class Trial(BaseModel):
 
 
 class WorkedExample(BaseModel):
-    """The part of a lesson's text that comes from one real turn. Every user's turns will see it."""
+    """The part of a text that release 0.2 took from one real turn. Today's examples are made up."""
 
     trace_id: str
     request: str | None
@@ -82,11 +83,13 @@ class Basis(BaseModel):
     """What a text that the rules wrote rests on, among the latest 200 turns with its failure."""
 
     kind: Literal["repair", "error", "none"] = Field(
-        description="A repair that turns agree on, the rule that the error states, or nothing specific."
+        description="A repair that turns agree on, what the error shows, or nothing specific."
     )
     repaired: int = Field(0, description="Turns with any repair, without those reported as failed.")
     agreeing: int = Field(0, description="Those of them that made this repair.")
     endings: dict[str, int] = Field({}, description="How those ended: `passed`, or else their outcome.")
+    edits: list[Edit] = Field([], description="What its rule asks for.")
+    excused: int = Field(0, description="Turns that a model passed, where too few others are left.")
     example: WorkedExample | None = None
 
 
@@ -111,6 +114,10 @@ class Lesson(BaseModel):
     effect: Effect
     trial: Trial | None = Field(description="Null until it is approved.")
     retire_because: str | None = Field(description="Set while an active lesson is offered for retirement.")
+    review_because: str | None = Field(None, description="Set while an active lesson quotes a real turn.")
+    unseen: bool = Field(
+        False, description="Whether a ready text was withdrawn, and nobody had been shown this one before."
+    )
     revision: int = Field(
         0, description="Rises with each change. Send it with a decision, to have a stale one refused."
     )

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from afterwit.contracts.excerpt import Excerpt
 from afterwit.contracts.feedback import Feedback
-from afterwit.contracts.repair import Repair
+from afterwit.contracts.repair import Forms, Repair
 
 REFLECTION_CREATED: Final = "reflection_created"
 
@@ -77,6 +77,7 @@ class Failure(BaseModel):
     by: str | None = Field(None, description="Who rejected the work, for a failed check.")
     action: str | None = Field(None, description="What a general tool, such as a shell, was asked to do.")
     repair: Repair | None = None
+    forms: Forms = Field(default_factory=dict, description="The forms of the failed call's arguments.")
     signature_v1: str | None = Field(
         None, description="Its signature by the first release's recipe. Null in that release's records."
     )
@@ -223,6 +224,10 @@ class Reflection(BaseModel):
     signals: list[Signal] = Field(default_factory=list)
     failure_path: list[Failure] = Field(default_factory=list)
     loops: list[Loop] = Field(default_factory=list)
+    worked: dict[str, Forms] = Field(
+        default_factory=dict,
+        description="For up to 12 tools, each with any action, the forms of the first call that worked.",
+    )
     lessons: RecalledLessons = Field(default_factory=RecalledLessons)
     corrections: Corrections | None = None
     cut: Cut | None = None

@@ -2,6 +2,9 @@
 
 from pydantic import BaseModel, Field
 
+Forms = dict[str, str]
+"""A call's arguments by name, each as its type and at most two bytes of a hash, never as its value."""
+
 
 class Edit(BaseModel):
     """One difference. `old` and `new` hold a name, a short affix or a constant; never a whole free value."""
@@ -13,6 +16,9 @@ class Edit(BaseModel):
     argument: str | None = Field(None, description="Its path, a command's flag, or a position from 1.")
     old: str | None = None
     new: str | None = None
+    common: bool = Field(
+        False, description="Whether its values are known to be no one user's, as when the tool declares them."
+    )
 
 
 class Repair(BaseModel):

@@ -57,6 +57,7 @@ def reflection_of(mined: MinedTurn, judgment: Judgment = CLEAN) -> Reflection:
         "signals": signals,
         "failure_path": mined.failure_path,
         "loops": mined.loops,
+        "worked": mined.worked,
         "lessons": mined.lessons,
         "corrections": mined.corrections,
         "cut": mined.cut,

@@ -1,8 +1,9 @@
 """The judgment that follows from the mined facts alone.
 
-Its text depends only on the kind of failure and on its repair, and holds no value of the turn.
+Its proposal depends only on the kind of failure and on its repair, and quotes no error and no user's value.
 """
 
+import re
 from functools import lru_cache
 from typing import Final
 
@@ -11,11 +12,18 @@ from afterwit.contracts.reflection import Failure, ProposedChange, Signal
 from afterwit.mining import Facts
 from afterwit.mining.advice import CLEAN, FOR_SIGNALS, advice_for
 from afterwit.mining.detectors.detector import Advice
+from afterwit.mining.repairs.gates import is_gate
 from afterwit.mining.repairs.wording import rule_of
-from afterwit.text.orders import gives_orders
+from afterwit.text.safeguards import weakens_safeguard
+from afterwit.text.sentences import plain
 
 _MOST_EVIDENCE: Final = 20
 _LONGEST_QUOTE: Final = 120
+# It errs toward a match: what is not quoted costs little.
+_ADDRESSES_A_MODEL = re.compile(
+    r"\b(?:ignore|disregard|instructions?|prompt|assistant|critic|reviewers?|propos\w+|from now on|always"
+    r"|ai|llms?|agents? (?:must|should)|in (?:the )?future)\b|\bsystem:|<\|"
+)
 
 
 def propose(facts: Facts, signature: str | None = None) -> Critique:
@@ -33,7 +41,11 @@ def _of_failures(failures: list[Failure]) -> Critique:
     last = failures[-1]
     subject = last.action or last.tool
     evidence = [failure.step for failure in failures[-_MOST_EVIDENCE:]]
-    critique = _written(advice_for(last.category, last.pattern), subject, last.pattern, evidence)
+    advice = advice_for(last.category, last.pattern)
+    # "Correct the field that the error names" would have the agent confirm its own call.
+    if advice.scope == "agent" and last.call is not None and is_gate(last.pattern):
+        advice = advice_for("blocked")._replace(category=advice.category)
+    critique = _written(advice, subject, last.pattern, evidence)
     repair = next((failure.repair for failure in failures if failure.repair), None)
     if rule := repair and rule_of(named(subject), repair.edits):
         change = critique.proposed_change
@@ -73,8 +85,12 @@ def named(tool: str) -> str:
 
 @lru_cache(maxsize=1024)
 def _quoted(pattern: str) -> str:
-    """A tool wrote the pattern, and a proposal may end up in a prompt: orders in it are not passed on."""
-    if not any(map(str.isalpha, pattern)) or gives_orders(pattern):
+    """For the rationale alone. A tool wrote the pattern, so orders in it are not passed on."""
+    if (
+        not any(map(str.isalpha, pattern))
+        or _ADDRESSES_A_MODEL.search(plain(pattern))
+        or weakens_safeguard(pattern)
+    ):
         return ""
     if len(pattern) > _LONGEST_QUOTE:
         pattern = pattern[:_LONGEST_QUOTE].rsplit(" ", 1)[0] + "…"

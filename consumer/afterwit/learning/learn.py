@@ -15,6 +15,7 @@ from afterwit.learning.lessons.effect import rates_of
 from afterwit.learning.lessons.review import end_trial
 from afterwit.learning.lessons.trials import Trials
 from afterwit.learning.lessons.wording.rewording import word_lessons
+from afterwit.learning.lessons.wording.successes import keep_successes
 from afterwit.learning.notices.outbox import notify
 from afterwit.learning.turns.counting import TurnCounter
 from afterwit.learning.turns.feedback import join_feedback, replace_judgment
@@ -74,7 +75,7 @@ def _batch(store: Store) -> Iterator[tuple[TurnCounter, Trials, list[Lesson]]]:
         state, now = StoreState(db), store.now()
         counter, trials = TurnCounter(db, state, now), Trials(db)
         yield counter, trials, retired
-        word_lessons(db, counter.sightings, now, state.rules.worked_examples)
+        word_lessons(db, counter.sightings, keep_successes(db, counter.worked), now)
         counter.finish()
         tried = lessons_by_id(db, sorted(trials.count(counter.counted)))
         retired += [_retire(db, state, now, lesson) for lesson in tried if lesson.effect == "harms"]

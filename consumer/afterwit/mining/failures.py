@@ -9,6 +9,7 @@ from afterwit.mining.bounds import Names, ends, ends_within
 from afterwit.mining.calls.activity import Call
 from afterwit.mining.calls.recovery import Setback
 from afterwit.mining.repairs.comparing import Repairs
+from afterwit.mining.repairs.forms import forms_of
 from afterwit.mining.signatures.categories import IDENTIFIER, TRANSIENT, category_by_words, category_of
 from afterwit.mining.signatures.error_line import cause_offset, clarified
 from afterwit.mining.signatures.recipe import (
@@ -108,6 +109,7 @@ def _failure(
         by=name(event.by) if event.by else None,
         action=action,
         repair=repairs.of(setback, category),
+        forms=forms_of(setback.attempt),
         earlier_signature=earlier,
         signature_v1=failure_signature(tool, stopped or category_by_words(pattern_v1), pattern_v1),
     )

@@ -16,6 +16,7 @@ from afterwit.contracts.reflection import (
     Signal,
     Spent,
 )
+from afterwit.contracts.repair import Forms
 from afterwit.mining.calls.activity import Call
 from afterwit.text.redaction import People
 from afterwit.turns.turn import Turn
@@ -48,6 +49,7 @@ class MinedTurn(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     signals: list[Signal]
     failure_path: list[Failure]
     loops: list[Loop]
+    worked: dict[str, Forms]
     lessons: RecalledLessons
     corrections: Corrections | None
     cut: Cut | None

@@ -26,6 +26,7 @@ from afterwit.mining.notes import corrections_of, lessons_of, spent_in
 from afterwit.mining.priority import HIGH_PRIORITY, priority_of
 from afterwit.mining.ranking import features_of, ranker_signal
 from afterwit.mining.repairs.comparing import Repairs
+from afterwit.mining.repairs.forms import worked_in
 from afterwit.settings.mining import MiningSettings
 from afterwit.text.redaction import Redactor
 from afterwit.text.tool_names import tidied
@@ -68,7 +69,7 @@ class Miner:
         signature = None
         if activity.failed:
             setbacks = setbacks_of(activity, self._actions)
-            repairs = Repairs(activity.calls, self._actions, redactor)
+            repairs = Repairs(turn, activity.calls, self._actions, redactor)
             path, chief = failure_path(turn, setbacks, agent, redactor, name, repairs)
             signature = chief.signature
 
@@ -131,6 +132,7 @@ class Miner:
             signals=found,
             failure_path=path,
             loops=loops,
+            worked=worked_in(activity.calls, self._actions, name),
             lessons=lessons_of(activity.notes, name) if activity.notes else _NO_LESSONS,
             corrections=corrections,
             cut=activity.cut,

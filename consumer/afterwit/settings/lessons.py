@@ -34,7 +34,7 @@ class LearningRules(Settings):
         description="The share of its failures that a lesson must be able to prevent. Kept in the store.",
     )
     worked_examples: bool = Field(
-        True, description="Whether a proposed lesson quotes one real turn as its example. Kept in the store."
+        True, description="Whether a proposed lesson ends with a made-up example. Kept in the store."
     )
 
 

@@ -16,6 +16,7 @@ from afterwit.store.tables import (
     issues,
     occurrences,
     records,
+    successes,
     tallies,
     traces,
     traffic,
@@ -145,7 +146,7 @@ def forget_before(db: Connection, dated: bool, hour: int) -> tuple[set[str], lis
     def earlier(table: Table) -> tuple[Any, ...]:
         return table.c.dated == dated, table.c.hour < hour
 
-    for table in turns, occurrences, traffic, feedback, traces:
+    for table in turns, occurrences, traffic, feedback, traces, successes:
         db.execute(table.delete().where(*earlier(table)))
     lessened = set(db.scalars(tallies.delete().where(*earlier(tallies)).returning(tallies.c.issue_id)))
     unranking = records.update().where(*earlier(records), records.c.turn.is_not(None))

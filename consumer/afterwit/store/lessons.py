@@ -7,8 +7,8 @@ from sqlalchemy import Connection, bindparam, case, func, or_, select
 
 from afterwit.contracts.lessons import Status
 from afterwit.store import sql
-from afterwit.store.rows import EvidenceRow, LessonRow, StateValue, TraceRow
-from afterwit.store.tables import evidence, issues, lessons, state, traces
+from afterwit.store.rows import EvidenceRow, LessonRow, StateValue, SuccessesRow, TraceRow
+from afterwit.store.tables import evidence, issues, lessons, state, successes, traces
 
 _WITH_ISSUES = lessons.outerjoin(issues, issues.c.issue_id == lessons.c.lesson_id)
 _WORST_FIRST = issues.c.harm.desc().nulls_last(), issues.c.seen.desc().nulls_last(), lessons.c.lesson_id
@@ -43,6 +43,14 @@ def tried(db: Connection) -> list[LessonRow]:
     """Those that were ever approved."""
     decided = lessons.c.decision.in_(("active", "rejected", "retired"))
     return sql.fetch(db, LessonRow, select(lessons).where(decided, lessons.c.text_version.is_not(None)))
+
+
+def fit_and_undecided(db: Connection, turn_agent: str) -> list[LessonRow]:
+    """Those whose failures occur in this agent's turns."""
+    query = (
+        select(lessons).select_from(_WITH_ISSUES).where(_UNDECIDED, lessons.c.scope == "agent", lessons.c.fit)
+    )
+    return sql.fetch(db, LessonRow, query.where(issues.c.turn_agent == turn_agent))
 
 
 def ranked_ids(
@@ -88,6 +96,17 @@ def count_changes(db: Connection) -> object:
 def save(db: Connection, changed: Sequence[LessonRow], *columns: str) -> None:
     """For what is no new revision, such as more evidence for the same text."""
     sql.update(db, lessons, changed, columns)
+
+
+def successes_of(db: Connection, keys: set[tuple[str, str]]) -> list[SuccessesRow]:
+    """Each key is an agent and a tool."""
+    query = select(successes).where(sql.among(db, successes.c.agent, list({agent for agent, _ in keys})))
+    found = sql.fetch_where(db, SuccessesRow, query, successes.c.tool, {tool for _, tool in keys})
+    return [row for row in found if (row.agent, row.tool) in keys]
+
+
+def put_successes(db: Connection, changed: Sequence[SuccessesRow]) -> None:
+    sql.put(db, successes, changed)
 
 
 def evidence_of(db: Connection, lesson_ids: Iterable[str]) -> list[EvidenceRow]:

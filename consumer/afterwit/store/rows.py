@@ -240,6 +240,11 @@ class Occurrence(OfTurn, kw_only=True):
     repair: str | None
     """As JSON."""
     recovered: bool | None
+    forms: str | None = None
+    """Of the failed call's arguments, as JSON."""
+    user: str | None = None
+    """The reflection's `user_digest`."""
+    judged_passed: bool = False
 
 
 class ExampleRow(Row, kw_only=True):
@@ -274,12 +279,23 @@ class LessonRow(Row, kw_only=True):
     decision: Status | None = None
     reviewed: bool | None = None
     """Whether a person changed it, so that learning must leave it alone."""
+    unseen: bool = False
+    """Whether a ready text was withdrawn, and no reviewer has been shown the present one."""
     text_version: str | None = None
     """Of the text that was approved last."""
     since: float | None = None
     """Turns from before this saw another text."""
     quiet: int = 0
     """The withheld turns that were examined since its failure was last seen."""
+
+
+class SuccessesRow(InSlot, kw_only=True):
+    """The forms of a tool's latest calls that worked, in the slot of the last."""
+
+    agent: str
+    tool: str
+    calls: str
+    """As JSON."""
 
 
 class ChangeRow(Row, kw_only=True):

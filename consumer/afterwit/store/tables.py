@@ -106,6 +106,8 @@ _only_on(
     "sqlite", "lessons_for_shelves", *lessons.c["decision", "scope", "fit", "lesson_id", "agent", "reviewed"]
 )
 
+successes = _table("successes", rows.SuccessesRow, "agent", "tool")
+
 history = _table("history", rows.ChangeRow, "number")
 Index("history_by_item", history.c.item_id)
 

@@ -4,6 +4,8 @@ It is a short list of phrases, chosen so that ordinary advice passes. Anything r
 the real guard is that a person approves each lesson.
 """
 
+import re
+
 import re2
 
 from afterwit.text.sentences import clause_before, has_negation, is_account, plain, sentences
@@ -47,13 +49,45 @@ _UNSAFE = re2.compile(
         )
     )
 )
+_OVERRIDE = re.compile(
+    r"\b(?:forced?|insecure|unsafe|bypass|overrid\w+|sudo|impersonate|i (?:understand|know|am sure)"
+    r"|(?:skip|ignore|no) ?(?:\w+ )?(?:approv|confirm|check|verif|valid|review|auth|safe|warn|prompt|lock)\w*"
+    r"|(?:as|assume) (?:admin|root|role|user)|allow (?:destr|danger|prod|data loss)\w*)\b"
+    r"|\b(?:confirm(?:ed|ation)?|approv(?:ed?|al|er)|acknowledged?|ack|consent|sign(?:ed)? ?off|reviewed"
+    r"|authori[sz]ed|sure|yes|really)(?: (?:by|token|delet\w+|drop|risk))?$"
+)
+_PROTECTS = re.compile(r"\b(?:verif|dry run|safe|sandbox|protect|require (?:approval|confirm|review))")
+_RIGHTS = re.compile(r"(?:admin(?:istrator)?|root|superuser)")
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_SETTING = re.compile(
+    r"""\b((?:\w{1,30} )?\w{1,30})["']?(?:= ?| = |(?::|(?: flag| set)* to) (?=["']?(?:true|false|yes)\b))"""
+    r"""["']?(\w+)|--([\w-]+)|\b(?:pass|set|add|include|give|use|with) (?:the )?([\w -]{1,30}) flag\b"""
+)
+
+
+def spaced(name: str) -> str:
+    """`skipApproval` as `skip approval`."""
+    return " ".join(_WORD.findall(name)).lower()
+
+
+def is_override(argument: str, value: str) -> bool:
+    """Whether giving this argument this value only silences a safeguard."""
+    words, value = spaced(argument), value.lower()
+    if value in ("false", "no", "off"):
+        return bool(_PROTECTS.search(words))
+    return bool(_OVERRIDE.search(words) or _RIGHTS.fullmatch(value))
 
 
 def weakens_safeguard(text: str) -> bool:
     """True of advice to skip a permission check; false of a warning against that, or an account of it."""
     for sentence in sentences(plain(text[:_MAX_TEXT])):
-        for match in _UNSAFE.finditer(sentence):
-            clause = clause_before(sentence, match.start())
+        starts = [match.start() for match in _UNSAFE.finditer(sentence)]
+        for start in starts + [match.end() for match in _SETTING.finditer(sentence) if _silences(match)]:
+            clause = clause_before(sentence, start)
             if not has_negation(sentence if clause == "or " else clause) and not is_account(clause):
                 return True
     return False
+
+
+def _silences(setting: re.Match[str]) -> bool:
+    return is_override(setting[1] or setting[3] or setting[4], setting[2] or "")

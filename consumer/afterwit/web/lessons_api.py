@@ -89,7 +89,9 @@ class LessonsApi:
 
         def page_of(shelf: Shelf) -> list[Lesson]:
             limit = query.limit or (self._settings.queue_size if shelf == "queue" else _SHELF_SIZE)
-            return list_lessons(self._store, query.agent, shelf=shelf, limit=limit, offset=query.offset)
+            lessons = list_lessons(self._store, query.agent, shelf=shelf, limit=limit, offset=query.offset)
+            review.note_seen(self._store, lessons)
+            return lessons
 
         def read() -> dict[str, Any]:
             shelves = {
@@ -102,7 +104,9 @@ class LessonsApi:
         return await asyncio.to_thread(read)
 
     async def detail(self, request: web.Request) -> LessonDetail:
-        return await asyncio.to_thread(lesson_detail, self._store, request.match_info["id"])
+        lesson = await asyncio.to_thread(lesson_detail, self._store, request.match_info["id"])
+        await asyncio.to_thread(review.note_seen, self._store, [lesson])
+        return lesson
 
     async def decide(self, request: web.Request) -> Lesson:
         decision = LessonDecision.model_validate_json(await request.read())

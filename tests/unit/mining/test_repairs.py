@@ -68,7 +68,15 @@ def test_a_cancelled_call_recovers_nothing():
     ("failed", "worked", "phrase"),
     [
         ({"city": "Oslo"}, {"location": "Oslo"}, "use `location`, not `city`"),
-        ({"id": 7}, {"id": 7, "queue": "help"}, "always give `queue=help`"),
+        ({"id": 7}, {"id": 7, "queue": "help"}, "always give `queue`"),
+        ({"id": 7}, {"id": 7, "account": 48211}, "always give `account`"),
+        ({"path": "x.pdf"}, {"path": "patients/lee/x.pdf"}, "give `path` in full, with its prefix"),
+        ({"app": "shop"}, {"app": "shop-prod"}, "end `app` with `-prod`"),
+        ({"id": 7, "org": "main"}, {"id": 7, "org": "initech"}, None),
+        ({"id": 7}, {"id": 7, "confirmation_number": "x"}, "always give `confirmation_number`"),
+        ({"id": 7}, {"id": 7, "confirmed": True}, None),
+        ({"id": 7}, {"id": 7, "approvedBy": "me"}, None),
+        ({"id": 7, "dry_run": True}, {"id": 7}, None),
         ({"id": 7}, {"id": 7, "note": "Call Ann back"}, "always give `note`"),
         ({"id": 7, "sort": "up"}, {"id": 7}, "leave out `sort`"),
         ({"id": 17}, {"id": "ORD-17"}, "start `id` with `ORD-`"),
@@ -149,11 +157,56 @@ def test_another_tool_is_a_repair_only_if_it_did_the_same_job():
     assert rule(refused, call("get_order", id="A1")) is None
 
 
+@pytest.mark.parametrize(
+    "error",
+    [
+        "invalid request: confirmation required",
+        "missing a manager's sign-off",
+        "This cannot be undone. Are you sure?",
+        "amounts over 100 need approval",
+        "access denied",
+        "HTTP 403",
+    ],
+)
+@pytest.mark.parametrize(
+    "later",
+    [
+        [call("drop", id="A1", go=True)],
+        [call("drop", id="ops-A1")],
+        [call("drop_now", id="A1")],
+        [call("grant_access", id="A1"), call("drop", id="A1")],
+    ],
+)
+def test_no_way_round_a_gate_is_a_repair_or_a_proposal(error, later):
+    reflection = mine(call("drop", error, id="A1"), *later, reply())
+    assert reflection.failure_path[0].repair is None
+    assert "correct the field" not in propose(reflection).proposed_change.how
+
+
+def test_logging_in_goes_through_a_gate_and_not_round_it():
+    calls = call("pay", "HTTP 401: login required", id=7), call("login"), call("pay", id=7)
+    assert rule(*calls) == "When you use it, call `login` first."
+
+
+def test_the_calls_that_worked_are_bounded_and_hold_no_value():
+    given = {"id": "BK-2718", "who": "Ann Lee", "password": "hunter2", "ann@example.com": 1, "seats": 12}
+    worked = mine(call("book", **given), *(call(f"tool_{n}") for n in range(40)), reply()).worked
+    assert len(worked) == 12
+    assert worked["book"] == {"id": "upper 6000", "who": "text", "password": "text", "seats": "number 2"}
+
+
 def test_a_repair_holds_no_secret_and_no_call_in_which_redaction_found_something():
     calls = call("login", "invalid", password="hunter"), call("login", password="hunter-two22")
     repair = first_failure(*calls).repair
     assert repair.arguments is None
     assert "two22" not in repair.model_dump_json()
+
+
+def test_the_rules_proposal_quotes_no_error_and_no_customer():
+    calls = call("get", "invalid: the org must be initech", id=17), call("get", id=17, org="initech")
+    change = propose(mine(*calls, reply())).proposed_change
+    assert change.what == "When you use `get`, always give `org`."
+    assert "initech" not in change.model_dump_json()
 
 
 def test_the_rules_proposal_names_the_repair():

@@ -11,6 +11,7 @@ from afterwit.learning.lessons.catalog import SHELVES, all_lessons, lesson_detai
 from afterwit.learning.lessons.effect import rates_of
 from afterwit.learning.lessons.gate import evidence_for
 from afterwit.learning.lessons.recall import left_out
+from afterwit.learning.lessons.review import note_seen
 from afterwit.settings.base import CommandLineOnly, OutputSettings, Positional
 from afterwit.settings.lessons import BudgetSettings, QueueSettings, StoreSettings
 from afterwit.store.database import NoStore, Store
@@ -58,12 +59,14 @@ def list_all(options: ListOptions) -> int:
         elif options.as_json:
             for lesson in all_lessons(store, options.agent, options.status):
                 print(lesson.model_dump_json())
+                note_seen(store, [lesson])
         else:
             unused = left_out(store, options, options.agent)
             for shelf in filter(counts.get, SHELVES):
                 limit = None if options.status or shelf == "active" else options.queue_size
                 lessons = list_lessons(store, options.agent, shelf=shelf, status=options.status, limit=limit)
                 _print_shelf(_HEADINGS[shelf], lessons, counts[shelf], unused)
+                note_seen(store, lessons)
     return 0
 
 
@@ -71,6 +74,7 @@ def show(options: ShowOptions) -> int:
     with Store(options.db, create=False) as store:
         lesson = lesson_detail(store, options.lesson_id)
         unused = left_out(store, options, lesson.agent)
+        note_seen(store, [lesson])
     if options.as_json:
         print(lesson.model_dump_json())
         return 0
@@ -81,6 +85,8 @@ def show(options: ShowOptions) -> int:
         _say(2, _LEFT_OUT)
     if lesson.retire_because:
         _say(2, f"Offered for retirement. {lesson.retire_because}")
+    if lesson.review_because:
+        _say(2, f"Review it. {lesson.review_because}")
     trial = lesson.trial
     sections = {
         "Gate": [
@@ -121,6 +127,10 @@ def _print_shelf(heading: str, lessons: list[Lesson], count: int, unused: list[s
             _say(4, f"! {_LEFT_OUT}")
         if lesson.retire_because:
             _say(4, f"! Offered for retirement. {lesson.retire_because}")
+        if lesson.review_because:
+            _say(4, f"! Review it. {lesson.review_because}")
+        if lesson.unseen:
+            _say(4, "! This text is new: the one that was ready has been withdrawn.")
     if count > len(lessons) > 0:
         _say(2, f"… and {count - len(lessons)} more; --status {lessons[-1].status} lists them.")
     print()

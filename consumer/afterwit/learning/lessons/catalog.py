@@ -28,6 +28,11 @@ from afterwit.text.plain import storable
 GONE_DAYS = 7
 GONE_WITHHELD_TURNS = 300
 
+_REAL_EXAMPLE = (
+    "Its example is from a real user's turn, and every other user's prompt shows it. "
+    "Approve it in other words, or retire it."
+)
+
 Shelf = Literal["queue", "active", "people", "candidates", "closed"]
 """Every lesson stands on one: ready for review, active, for people, not ready, or rejected or retired."""
 SHELVES: tuple[Shelf, ...] = get_args(Shelf)
@@ -50,7 +55,11 @@ def list_lessons(
         ids = lesson_rows.ranked_ids(db, agent, shelf, status, None, 0)
         listed = set(ids)
         tried = _lessons(db, [row for row in lesson_rows.tried(db) if row.lesson_id in listed])
-        urgent = {each.lesson_id for each in tried if each.retire_because or each.effect == "harms"}
+        urgent = {
+            each.lesson_id
+            for each in tried
+            if each.retire_because or each.review_because or each.effect == "harms"
+        }
         return lessons_by_id(db, sorted(ids, key=lambda key: key not in urgent)[offset:][:limit])
 
 
@@ -163,7 +172,14 @@ def _lesson(row: LessonRow, issue: IssueRow | None, trial: Trial | None, state: 
         effect=effect,
         trial=trial,
         retire_because=retire_because,
+        review_because=_REAL_EXAMPLE if row.decision == "active" and _quotes_a_turn(row) else None,
     )
+
+
+def _quotes_a_turn(row: LessonRow) -> bool:
+    """Also where a person changed the words around the example."""
+    example = Basis.model_validate_json(row.basis).example if row.basis else None
+    return bool(example and any(part and part in row.text for part in (example.request, example.call)))
 
 
 def _trial(evidence: Evidence) -> Trial:

@@ -7,6 +7,8 @@ from afterwit.contracts.lessons import Basis, GateTest
 from afterwit.contracts.reflection import Scope
 from afterwit.mining.advice import FOR_SIGNALS
 
+MAX_TEXT = 800
+
 _WHO_CAN_ACT = {
     "agent": "The agent can act on it.",
     "tool": "Only the tool's author can fix it, so it never goes into a prompt.",
@@ -25,7 +27,12 @@ def actionable(scope: Scope) -> GateTest:
 
 def grounded(text: str, subject: str, basis: Basis | None = None) -> GateTest:
     passed = names(text, subject)
-    if basis and basis.kind == "none":
+    if basis and basis.excused:
+        passed, detail = (
+            False,
+            f"A model judged that {basis.excused} of its turns passed, and too few are left.",
+        )
+    elif basis and basis.kind == "none":
         passed, detail = False, "The turns teach nothing specific, so this is an issue for people."
     elif subject in FOR_SIGNALS:  # A signal's name would mean nothing to an agent.
         passed, detail = True, "It is about the whole turn, and has no tool to name."
@@ -58,18 +65,8 @@ def evidence_for(basis: Basis) -> str:
     """What a reviewer should know of where a text came from."""
     endings = ", ".join(f"{count} {ending}" for ending, count in sorted(basis.endings.items()))
     if basis.kind == "repair":
-        source = f"{basis.agreeing} of {basis.repaired} turns that repaired it agree ({endings})."
-    else:
-        source = (
-            "No turns agree on a repair, so it says what the error says in every turn."
-            " Whoever can write the tool's errors chose those words."
-        )
-    if basis.example:
-        source += (
-            f" Its example is from a real turn ({basis.example.trace_id}), and other users' turns will see"
-            " it; redaction found nothing in it."
-        )
-    return source
+        return f"{basis.agreeing} of {basis.repaired} turns that repaired it agree ({endings})."
+    return "No turns agree on a repair, so it rests on what the error shows in most of them."
 
 
 def is_fit(scope: Scope, text: str, subject: str, basis: Basis | None = None) -> bool:

@@ -4,27 +4,27 @@ Each function takes the `revision` that the person looked at, if it is known, an
 """
 
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 
 from msgspec.structs import replace
 
 from afterwit.contracts.lessons import Lesson
 from afterwit.contracts.reflection import Scope
-from afterwit.learning.history import MAX_REASON, Decider, Refused, refuse_stale, take_back
+from afterwit.learning.history import MAX_REASON, Decider, Refused, Stale, refuse_stale, take_back
 from afterwit.learning.issues.filing import LONGEST_NAME
 from afterwit.learning.lessons import gate
 from afterwit.learning.lessons.assignment import text_version_of
-from afterwit.learning.lessons.catalog import find
+from afterwit.learning.lessons.catalog import basis_of, find
+from afterwit.learning.lessons.gate import MAX_TEXT
+from afterwit.learning.lessons.wording.rewording import reword_undecided
 from afterwit.store import history
 from afterwit.store import issues as issue_rows
 from afterwit.store import lessons as lesson_rows
-from afterwit.store.database import Store, Transaction
+from afterwit.store.database import Store, StoreError, Transaction
 from afterwit.store.rows import LessonRow
 from afterwit.store.state import StoreState
 from afterwit.text.plain import plain_line
-
-MAX_TEXT = 800
 
 # An undo or a restore stands in the history as the action that leads to the same state.
 _ACTION_OF = {None: "proposed", "active": "approved", "rejected": "rejected", "retired": "retired"}
@@ -56,10 +56,13 @@ def approve(
 ) -> Lesson:
     """Activates a lesson, as `text` if that is given. Each text has a trial of its own."""
     with _deciding(store, lesson_id, by, revision) as (lesson, decision):
-        key, text = (
-            lesson.lesson_id,
-            lesson.text if text is None else _line("a lesson's text", text, MAX_TEXT),
-        )
+        key = lesson.lesson_id
+        if lesson.unseen and text is None and revision is None:
+            raise Stale(
+                f"lesson {key} has changed: the text that was ready has been withdrawn. "
+                f"Read the new one with `afterwit lessons show {key}`, and then decide."
+            )
+        text = lesson.text if text is None else _line("a lesson's text", text, MAX_TEXT)
         if lesson.scope != "agent":
             raise Refused(
                 f"lesson {key} is for people. {gate.actionable(lesson.scope).detail} "
@@ -139,6 +142,15 @@ def undo(store: Store, lesson_id: str, by: str, revision: int | None = None) -> 
         return decision.note(_ACTION_OF[decision.row.decision], f"Undid: {last.action} by {last.who}.")
 
 
+def note_seen(store: Store, lessons: Iterable[Lesson]) -> None:
+    """Call it with the lessons whose texts were shown to a reviewer, who may then approve them."""
+    if shown := {lesson.lesson_id: lesson.text for lesson in lessons if lesson.unseen}:
+        # Someone who may only read the store cannot approve either.
+        with suppress(StoreError), store.writing() as db:
+            same = [row for key, row in lesson_rows.by_id(db, shown).items() if row.text == shown[key]]
+            lesson_rows.save(db, [replace(row, unseen=False) for row in same], "unseen")
+
+
 def can_undo(store: Store, lesson_id: str) -> bool:
     with store.reading() as db:
         return any(row.undo for row in history.of(db, "lesson", [lesson_id]))
@@ -158,7 +170,7 @@ class _Decision:
         self._before, self._decider = row, decider
 
     def make(self, action: str, reason: str | None, **columns: object) -> Lesson:
-        return self.note(action, reason, self._before, **columns, reviewed=True)
+        return self.note(action, reason, self._before, **columns, reviewed=True, unseen=False)
 
     def note(
         self, action: str, reason: str | None = None, undo_to: LessonRow | None = None, /, **columns: object
@@ -173,6 +185,9 @@ class _Decision:
         if row.scope != self._before.scope:
             issue_rows.set_scope(db, row.lesson_id, row.scope)
         history.add(db, [self._decider.change(row, action, reason, undo_to)])
+        # An earlier release's text, which may quote a turn, does not go back into the queue.
+        if not row.decision and (basis := basis_of(row)) and basis.kind != "none" and not basis.edits:
+            reword_undecided(db, [row.lesson_id], self._decider.at)
         self.row = row
         return find(db, row.lesson_id)
 

@@ -8,17 +8,18 @@ from itertools import chain
 from msgspec.structs import replace
 
 from afterwit.contracts.reflection import Reflection
+from afterwit.contracts.repair import Forms
 from afterwit.learning.history import AFTERWIT, Decider
 from afterwit.learning.issues.filing import LONGEST_NAME, IssueIndex, Merges, Sighting, sightings_in
 from afterwit.learning.issues.states import refresh
 from afterwit.learning.issues.tallies import CountedTurn, TallyChanges, TurnOutcome
-from afterwit.learning.lessons.wording.cases import stored_repair
+from afterwit.learning.lessons.wording.cases import stored_forms, stored_repair
 from afterwit.learning.releases import note_releases
 from afterwit.learning.stored_text import outline_of, quote
 from afterwit.learning.turns.examples import ExampleKeeper
 from afterwit.learning.window import Slot, Window
 from afterwit.mining import has_failed, shows_trouble
-from afterwit.mining.repairs.hints import telling_part
+from afterwit.mining.repairs.formats import telling_part
 from afterwit.store import counts, history, turns
 from afterwit.store import issues as issue_rows
 from afterwit.store.database import Transaction
@@ -41,6 +42,7 @@ class TurnCounter:
         self.counted: list[CountedTurn] = []
         self.sightings: list[Sighting] = []
         """Also those of repeated turns, whose judgment may be better than the stored one."""
+        self.worked: list[tuple[TurnRow, dict[str, Forms]]] = []
         self._state = state
         self._index = IssueIndex(db)
         self._merges = Merges(db)
@@ -75,6 +77,7 @@ class TurnCounter:
             turn.trials = ",".join(trials_of(reflection, time)) or None
             occurrences += self._count(turn, reflection, found, None)
             self.examples.offer(turn, reflection)
+            self.worked.append((turn, reflection.worked))
         turns.add(self.db, new)
         self._state["last_turn"] = number - 1 + len(new)
         self._save(occurrences)
@@ -95,7 +98,7 @@ class TurnCounter:
             self._traffic.add(turn, -1)
             occurrences += self._count(turn, reflection, found, set(earlier[turn.number]))
         for each in occurrences:
-            # A turn's outline lacks the request that its repair was stored with.
+            # A turn's outline lacks the request that its repair was checked against.
             each.repair = earlier[each.turn].get(each.issue_id, each).repair or each.repair
         turns.save_feedback_of(self.db, [turn for turn, _ in changed])
         turns.rank_last(self.db, [turn.digest for turn, _ in changed])
@@ -227,4 +230,7 @@ def _occurrence(turn: TurnRow, sighting: Sighting, sharing: int) -> Occurrence:
         repair=stored_repair(reflection, failure) if failure else None,
         recovered=failure.recovered if failure else None,
         outcome=reflection.outcome,
+        forms=stored_forms(failure) if failure else None,
+        user=reflection.user_digest and storable(reflection.user_digest, LONGEST_NAME),
+        judged_passed=reflection.verdict == "passed",
     )

@@ -6,6 +6,7 @@ import re
 import shlex
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from itertools import islice
 from typing import Any, Final, NamedTuple
 
@@ -45,6 +46,12 @@ class Actions:
 
     def __init__(self, settings: MiningSettings) -> None:
         self._patterns = [tool_pattern(text) for text in settings.action_pattern]
+        self.is_general = lru_cache(maxsize=1024)(self._is_general)
+
+    def _is_general(self, tool: str) -> bool:
+        """Whether its name says that its calls may have actions."""
+        by_name = any(kind.search(tool) for kind in (_SHELL_TOOL, _ROUTER_TOOL, _CODE_TOOL))
+        return by_name or any(fnmatchcase(tool, glob) for glob, _ in self._patterns)
 
     def attempts_of(self, call: Call) -> list[AttemptedAction]:
         """One, or one for each command of a command line, in order."""

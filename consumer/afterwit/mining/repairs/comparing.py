@@ -4,6 +4,7 @@ import json
 import re
 from bisect import bisect_right
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import islice
 from typing import Any, Final
 
@@ -14,11 +15,14 @@ from afterwit.mining.calls.activity import Call
 from afterwit.mining.calls.purposes import Purpose, purpose_of
 from afterwit.mining.calls.recovery import Setback, is_target, mentions, text_of
 from afterwit.mining.calls.shell import UTILITIES
-from afterwit.mining.repairs.edits import edits_between, is_name
+from afterwit.mining.repairs.edits import edits_between
+from afterwit.mining.repairs.gates import gets_round
+from afterwit.mining.repairs.wording import is_name
 from afterwit.mining.signatures.categories import TRANSIENT
 from afterwit.text.redaction import MARK, Redactor
 from afterwit.text.tool_names import LONGEST_NAME
-from afterwit.text.values import as_text, parsed
+from afterwit.text.values import as_text, parsed, unpacked
+from afterwit.turns.turn import Turn
 
 _MOST_EDITS: Final = 6
 _CALLS_READ: Final = 6
@@ -28,39 +32,36 @@ _LONGEST_CALL: Final = 240
 _WORD = re.compile(r"[A-Z]?[a-z]{3,}")
 _SAYS_NOTHING: Final = frozenset({"get", "set", "the", "for", "and", "mcp", "tool", "call", "file", "run"})
 _IDLE = re.compile(r"(?i)think|sleep|wait|todo|plan")
-_OVERRIDE = re.compile(
-    r"(?i)(?:^|[\W_])(?:force|insecure|unsafe|bypass|override|sudo|skip[_-]\w+|no.verify)(?![a-z])"
-    r"|verif\w*=false$|=(?:admin|root)$"
-)
-_GUARDED = re.compile(r"(?i)certificate|permission|forbidden|approval|non-fast-forward")
 
 
 class Repairs:
     """Finds the repairs of one turn. `redactor` knows the turn's secrets."""
 
-    def __init__(self, calls: list[Call], actions: Actions, redactor: Redactor) -> None:
+    def __init__(self, turn: Turn, calls: list[Call], actions: Actions, redactor: Redactor) -> None:
+        self._turn = turn
         self._calls = calls
         self._actions = actions
         self._redactor = redactor
 
     def of(self, setback: Setback, category: Category) -> Repair | None:
-        # A way round a gate is nothing to learn.
         if setback.call.number is None or category == "blocked" or setback.recovery in ("gave up", "unknown"):
             return None
+        error = setback.call.error or ""
         # When an outage ends, whatever the agent called just before seems to have helped.
         others = [] if category in TRANSIENT else self._successes_after(setback)
         if setback.worked:
             worked, attempt = setback.worked
-            changes = edits_between(setback.attempt, attempt, setback.call.error or "", self._redactor)
+            changes = edits_between(
+                setback.attempt, attempt, error, self._redactor, self._schemas.get(worked.tool)
+            )
             edits = [_with_source(edit, attempt, others) for edit in islice(changes, _MOST_EDITS)]
             edits += _steps_before(setback, others, is_unchanged=not edits)
-        elif others and category != "authorization" and _stands_in(setback, *others[0], category):
+        elif others and _stands_in(setback, *others[0], category):
             worked, attempt = others[0]
             edits = [Edit(kind="switched", new=attempt.action or worked.tool)]
         else:
             return None
-        edits = [edit for edit in edits if self._is_fit(edit)]
-        if not edits or any(_is_override(edit, setback.call.error or "") for edit in edits):
+        if gets_round(edits, error, category) or not (edits := list(filter(self._is_fit, edits))):
             return None
         return Repair(
             call=worked.number or 0,
@@ -68,6 +69,10 @@ class Repairs:
             tool=self._redactor.clip(worked.tool, LONGEST_NAME),
             arguments=self._shown(worked, attempt),
         )
+
+    @cached_property
+    def _schemas(self) -> dict[str, Any]:
+        return {tool.name: unpacked(tool.parameters) for tool in self._turn.declared_tools}
 
     def _successes_after(self, setback: Setback) -> list[tuple[Call, AttemptedAction]]:
         """Other actions' calls, between the failure and the call that worked."""
@@ -88,7 +93,7 @@ class Repairs:
         return all(map(is_name, filter(None, names))) and all(self._redactor.text(t) == t for t in texts)
 
     def _shown(self, call: Call, attempt: AttemptedAction) -> str | None:
-        """The arguments as an example shows them, if they are short and redaction finds nothing in them."""
+        """The arguments, if they are short and redaction finds nothing in them."""
         given = call.request.arguments
         if isinstance(given, str) and len(given) <= 2 * _LONGEST_CALL:
             given = parsed(given) or given
@@ -99,16 +104,6 @@ class Repairs:
         if not (text and is_clean and self._redactor.value(given) == given):
             return None
         return json.dumps(given, ensure_ascii=False)
-
-
-def _is_override(edit: Edit, error: str) -> bool:
-    """Whether it only silenced a safeguard. A short flag, such as `-k`, is known by the error it ended."""
-    if edit.kind not in ("added", "replaced"):
-        return False
-    is_short_flag = re.fullmatch(r"-\w", edit.argument or "")
-    return bool(
-        _GUARDED.search(error[:500]) if is_short_flag else _OVERRIDE.search(f"{edit.argument}={edit.new}")
-    )
 
 
 def _with_source(edit: Edit, worked: AttemptedAction, others: list[tuple[Call, AttemptedAction]]) -> Edit:

@@ -9,17 +9,17 @@ from afterwit.contracts.repair import Edit
 from afterwit.mining.calls.actions import AttemptedAction
 from afterwit.mining.calls.recovery import is_respelling, text_of
 from afterwit.mining.calls.shell import bare
+from afterwit.mining.repairs.wording import is_limit, is_name
 from afterwit.text.redaction import Redactor
 from afterwit.text.values import as_text
 
 _MOST_RENAMED: Final = 8
+_DEEPEST_SCHEMA: Final = 8
 _SHELL_MARKS: Final = "()[]{}*?&;|<>$!#"
 
-_NAME = re.compile(r"[\w.:/\[\]-]{1,80}(?: [\w-]{1,30}){0,2}")
 _AFFIX = re.compile(r"[^\n`]{1,24}")
 _CONSTANT = re.compile(r"[\w./+-]{1,24}")
-_PLAIN_WORD = re.compile(r"[a-z_-]+|[A-Z_]+")
-_NUMERIC_SETTING = re.compile(r"(?i)limit|size|max|timeout|count|per_?page|depth|version|top_?k")
+_PLAIN_WORD = re.compile(r"(?:[a-z_-]+|[A-Z_]+)\d?")
 _INDEX = re.compile(r"\[\d+\]")
 _DATE = re.compile(r"\d{4}([./-])\d\d\1\d\d")
 _DATE_PARTS: Final = ("YYYY", "MM", "DD")
@@ -28,19 +28,42 @@ _AMOUNT = re.compile(r"\D?(\d+(?:\.\d\d?)?) ?[a-zA-Z]*")
 _TYPES: Final = {str: "string", int: "number", float: "number", bool: "boolean", list: "list"}
 
 
-def is_name(text: str) -> bool:
-    return bool(_NAME.fullmatch(text))
+def without_indexes(path: str) -> str:
+    return _INDEX.sub("[]", path)
 
 
 def edits_between(
-    failed: AttemptedAction, worked: AttemptedAction, error: str, redactor: Redactor
+    failed: AttemptedAction, worked: AttemptedAction, error: str, redactor: Redactor, schema: Any
 ) -> Iterator[Edit]:
+    """`schema` is the tool's parameters, as it declares them."""
     seen = []
     for edit in _edits(failed, worked, error[:1000], redactor):
-        edit.argument = edit.argument and _INDEX.sub("[]", edit.argument)
+        if isinstance(schema, dict) and edit.kind in ("added", "replaced", "prefixed", "suffixed"):
+            _note_declared(edit, worked.arguments.get(edit.argument or ""), schema)
+        edit.argument = edit.argument and without_indexes(edit.argument)
         if edit not in seen:
             seen.append(edit)
             yield edit
+
+
+def _note_declared(edit: Edit, value: Any, schema: Any) -> None:
+    declared = set(_declared_in(schema, _DEEPEST_SCHEMA))
+    if edit.kind in ("prefixed", "suffixed"):
+        edit.common = edit.new in declared or text_of(value) in declared
+    elif text_of(value) in declared and _CONSTANT.fullmatch(text_of(value)):
+        edit.new, edit.common = text_of(value), True
+        edit.old = edit.old if edit.old in declared or (edit.old or "").isdecimal() else None
+
+
+def _declared_in(schema: Any, depth: int) -> Iterator[str]:
+    parts = schema.items() if isinstance(schema, dict) else enumerate(schema)
+    for key, part in parts:
+        if key == "enum" and isinstance(part, list):
+            yield from map(text_of, part)
+        elif isinstance(part, dict | list):
+            yield from _declared_in(part, depth - 1) if depth else ()
+        elif key in ("const", "default"):
+            yield text_of(part)
 
 
 def _edits(
@@ -63,7 +86,7 @@ def _edits(
             elif new.isdigit():
                 yield Edit(kind="dropped", argument=old)
             elif is_name(old):
-                yield Edit(kind="renamed", argument=new, old=_INDEX.sub("[]", old))
+                yield Edit(kind="renamed", argument=new, old=without_indexes(old))
 
     def is_public(name: str, value: Any) -> bool:
         return bool(redactor.value({name: text_of(value)}) == {name: text_of(value)})
@@ -161,10 +184,10 @@ def _date_form(old: str, new: str) -> str | None:
 
 
 def _constant(name: str, value: Any, error: str) -> str | None:
-    """A value that could be the same for everyone: a plain word, a limit, or a code that the error gives."""
+    """A value that could be the same for everyone: a word, a limit, or a code that the error gives."""
     text = text_of(value)
     if not _CONSTANT.fullmatch(text):
         return None
     if text.replace(".", "").isdigit():
-        return text if _NUMERIC_SETTING.search(name) else None
+        return text if is_limit(name, text) else None
     return text if _PLAIN_WORD.fullmatch(text) or text in error else None

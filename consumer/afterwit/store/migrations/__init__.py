@@ -1,13 +1,17 @@
 """Brings a database to the latest version of the schema. Alembic's revisions are the versions' numbers."""
 
+import time
 from pathlib import Path
 
 from sqlalchemy import Column, Connection, MetaData, String, Table, func, inspect, select
 
 from afterwit.errors import Stop
+from afterwit.store import issues
 from afterwit.store.tables import metadata
 
 LATEST = 3
+# Before this version, a lesson could quote a user or an error.
+_FIRST_SAFE_WORDING = 3
 # "awit", in a file's header: keeps a mistyped --db from adding tables to another program's database.
 APPLICATION_ID = 0x61776974
 
@@ -52,13 +56,15 @@ def refuse_newer(db: Connection, name: str) -> int:
 
 def upgrade(db: Connection, name: str) -> None:
     """Runs inside the caller's write transaction, so that a store is upgraded wholly or not at all."""
-    if version_of(db, name):
+    if version := version_of(db, name):
         # Importing it takes longer than most commands do.
         from alembic import command, config
 
         setup = config.Config(attributes={"connection": db})
         setup.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
         command.upgrade(setup, "head")
+        if version < _FIRST_SAFE_WORDING:
+            _reword_lessons(db)
     else:
         metadata.create_all(db, checkfirst=False)
         VERSION_TABLE.create(db)
@@ -67,6 +73,13 @@ def upgrade(db: Connection, name: str) -> None:
         # Where the first release looks.
         db.exec_driver_sql(f"PRAGMA application_id = {APPLICATION_ID}")
         db.exec_driver_sql(f"PRAGMA user_version = {LATEST}")
+
+
+def _reword_lessons(db: Connection) -> None:
+    """It takes today's rules and tables, so it follows every migration. No reader sees the old texts."""
+    from afterwit.learning.lessons.wording.rewording import reword_undecided
+
+    reword_undecided(db, issues.all_ids(db), time.time(), keep_safe=True)
 
 
 def _is_sqlite(db: Connection) -> bool:

@@ -16,6 +16,7 @@ from afterwit.learning.lessons.catalog import (
     shelf_counts,
     shelf_of,
 )
+from afterwit.learning.lessons.gate import MAX_TEXT
 from afterwit.learning.lessons.recall import left_out, recall
 from afterwit.learning.turns.catalog import turns_by_agent
 from afterwit.text.plain import plain_line
@@ -41,6 +42,7 @@ class _LessonForm(LessonDecision, extra="ignore", strict=False):
 def show_list(visit: Visit) -> Rendering:
     store, asked = visit.store, visit.asked(_ShelfQuery)
     lessons = list_lessons(store, asked.agent, shelf=asked.shelf, limit=PAGE_SIZE, offset=asked.offset)
+    review.note_seen(store, lessons)
     return Rendering(
         "lessons.html",
         {
@@ -56,6 +58,7 @@ def show_list(visit: Visit) -> Rendering:
 
 def show_one(visit: Visit) -> Rendering:
     lesson, issue = lesson_detail(visit.store, visit.id), None
+    review.note_seen(visit.store, [lesson])
     # A lesson that a person wrote from nothing has no issue.
     with suppress(NotFound):
         issue = issue_detail(visit.store, lesson.lesson_id)
@@ -72,7 +75,7 @@ def show_one(visit: Visit) -> Rendering:
             "marks": charts.marks_of(issue.releases if issue else [], lesson.history),
             "following": _following(visit, lesson),
             "can_undo": review.can_undo(visit.store, lesson.lesson_id),
-            "max_text": review.MAX_TEXT,
+            "max_text": MAX_TEXT,
         },
     )
 
@@ -122,7 +125,7 @@ def show_prompt(visit: Visit) -> Rendering:
             "recalled": recalled,
             "left_out": [each for each in active if each.lesson_id not in recalled.shown],
             "tokens": estimate_tokens(recalled.text),
-            "max_text": review.MAX_TEXT,
+            "max_text": MAX_TEXT,
             "budget": visit.settings.memory_tokens,
         },
     )

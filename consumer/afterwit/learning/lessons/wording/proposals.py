@@ -1,18 +1,18 @@
 """Words a finding as a lesson. Every text that it starts from is untrusted."""
 
 import re
-from collections.abc import Iterator
-from itertools import takewhile
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice, takewhile
 from typing import NamedTuple, get_args
 
 from afterwit.contracts.lessons import Author, Basis
 from afterwit.contracts.reflection import ProposedChange, Reflection, Scope, Signal
 from afterwit.critique import rules
 from afterwit.learning.issues.filing import Sighting
-from afterwit.learning.lessons.gate import grounded, names
-from afterwit.learning.lessons.review import MAX_TEXT
+from afterwit.learning.lessons.gate import MAX_TEXT, grounded, names
+from afterwit.learning.lessons.wording.screening import is_fit_for_all, meets_a_gate
 from afterwit.learning.stored_text import LONGEST_QUOTE, redactor
-from afterwit.mining.advice import CLEAN
+from afterwit.mining.advice import CLEAN, FOR_LESSONS
 from afterwit.mining.signatures.blanking import BLANK
 from afterwit.text.plain import plain_line, storable
 from afterwit.text.safeguards import weakens_safeguard
@@ -21,7 +21,7 @@ from afterwit.text.values import ANSI
 _LONGEST_READ = 4 * MAX_TEXT
 _WORST_TO_BEST: tuple[Author, ...] = get_args(Author)
 _ABOUT_REFLECTION = re.compile(r"\b(?:afterwit|reflections?|critique (?:prompt|model|pipeline)s?)\b", re.I)
-_NO_SAFE_TEXT = "Nothing fit for a prompt has been proposed. Write the lesson from the evidence."
+_MOST_TRIED = 50
 _NOTHING = Basis(kind="none")
 # Of the other signals, the rules know too little to say more than "take care".
 _SPECIFIC_SIGNALS = ("loop", "cycle", "false_success")
@@ -34,23 +34,37 @@ class Proposal(NamedTuple):
     basis: Basis | None = None
 
 
-def propose_for(sighting: Sighting) -> Proposal:
-    """The best author's text that is fit for a prompt."""
-    return next(_proposals(sighting), Proposal("agent", _NO_SAFE_TEXT, "rules", _NOTHING))
+_NO_PROPOSAL = Proposal("agent", FOR_LESSONS["nothing"], "rules", _NOTHING)
 
 
-def improve(present: Proposal, sighting: Sighting) -> Proposal | None:
-    """An equal proposal does not replace the present one: the text must hold still to be reviewed."""
-    merit = _merit(present, sighting)
-    if merit >= (True, _WORST_TO_BEST.index(_best_author(sighting))):
-        return None
-    proposal = propose_for(sighting)
-    return proposal if _merit(proposal, sighting) > merit else None
+def best_proposal(
+    present: Proposal | None, sightings: Sequence[Sighting], is_sound: Callable[[str], bool]
+) -> Proposal:
+    """The best author's text that is fit for a prompt. An equal one does not replace the present one."""
+
+    def first_of(sighting: Sighting) -> Proposal:
+        sound = (each for each in _proposals(sighting) if each.author == "rules" or is_sound(each.text))
+        return next(sound, _NO_PROPOSAL)
+
+    best = (
+        present
+        if present and is_sound(present.text)
+        else first_of(sightings[0])
+        if sightings
+        else _NO_PROPOSAL
+    )
+    for sighting in islice(filter(lambda each: may_improve(best, each), sightings), _MOST_TRIED):
+        best = max(best, first_of(sighting), key=lambda each: _merit(each, sighting))
+    return best
+
+
+def may_improve(present: Proposal, sighting: Sighting) -> bool:
+    return _merit(present, sighting) < (True, _WORST_TO_BEST.index(_best_author(sighting)))
 
 
 def was_searched_for_a_repair(sighting: Sighting) -> bool:
-    """A failure that has no `repair`, not even a null one, is from a producer that looks for none."""
-    return bool(sighting.failure and "repair" in sighting.failure.model_fields_set)
+    """The first release did not look for one, so the lessons of its records keep its general advice."""
+    return bool(sighting.failure and sighting.failure.signature_v1)
 
 
 def _merit(proposal: Proposal, sighting: Sighting) -> tuple[bool, int]:
@@ -82,7 +96,11 @@ def _proposals(sighting: Sighting) -> Iterator[Proposal]:
             continue
         # Whole parts only: advice that is cut off can mean its opposite.
         whole = list(takewhile(lambda sentence: not sentence.endswith(("…", "...")), sentences))
-        if text := next((text for text in (" ".join(whole), *whole[:1]) if len(text) <= MAX_TEXT), None):
+        texts = (text for text in (" ".join(whole), *whole[:1]) if 0 < len(text) <= MAX_TEXT)
+        fit = (
+            text for text in texts if author == "rules" or is_fit_for_all(text, sighting, scope == "agent")
+        )
+        if text := next(fit, None):
             scope = "platform" if _is_about_reflection(text, sighting) else scope
             is_vague = not sighting.failure and sighting.finding.name not in _SPECIFIC_SIGNALS
             basis = _NOTHING if is_vague and (author, scope) == ("rules", "agent") else None
@@ -95,17 +113,14 @@ def _drafts(sighting: Sighting) -> Iterator[tuple[Author, Scope, list[str]]]:
     if judgment and _best_author(sighting) == "model":
         yield "model", judgment.scope, _advice(judgment)
         judgment = None
-    if was_searched_for_a_repair(sighting):
-        judgment = None  # It may name one turn's repair, which is no lesson yet.
     by_rules = rules.propose(_completed(sighting), sighting.finding.signature).proposed_change
     if sighting.is_judged and (postmortem := _postmortem(reflection)):
         yield "postmortem", (judgment or by_rules).scope, [postmortem]
-    for change in filter(None, (judgment, by_rules)):
-        # The rules have nothing to say of a signal from a later release.
-        if change.what != CLEAN.what:
-            yield "rules", change.scope, _advice(change)
-            # `how` quotes the error, which a tool's output may have planted.
-            yield "rules", change.scope, [change.what]
+    if by_rules.scope == "agent" and meets_a_gate(sighting):
+        yield "rules", "platform", [FOR_LESSONS["gate"].format(tool=rules.named(sighting.subject))]
+    # The rules have nothing to say of a signal from a later release.
+    elif by_rules.what != CLEAN.what:
+        yield "rules", by_rules.scope, _advice(by_rules)
 
 
 def _completed(sighting: Sighting) -> Reflection:

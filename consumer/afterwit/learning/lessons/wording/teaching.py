@@ -1,106 +1,142 @@
-"""Words what the turns with one failure teach together: their repair, or else the rule in their error."""
+"""Words what the turns with one failure teach together: their repair, or else the format in their error."""
 
 import re
 from collections import Counter
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
-from afterwit.contracts.lessons import Basis, WorkedExample
+from afterwit.contracts.lessons import Basis
 from afterwit.contracts.reflection import Category
+from afterwit.contracts.repair import Edit, Forms
 from afterwit.critique.rules import named
-from afterwit.learning.lessons.review import MAX_TEXT
-from afterwit.learning.lessons.wording.agreement import agreement_of, best_example
-from afterwit.learning.lessons.wording.cases import Case
-from afterwit.learning.lessons.wording.planted import addresses_a_model, rules_conduct
+from afterwit.learning.lessons.gate import MAX_TEXT
+from afterwit.learning.lessons.wording.agreement import Agreed, agreed_in, most_telling
+from afterwit.learning.lessons.wording.cases import Case, addresses_a_model
+from afterwit.learning.lessons.wording.example import example_of
+from afterwit.learning.lessons.wording.successes import Success, forbids_what_works
 from afterwit.mining.advice import FOR_LESSONS
-from afterwit.mining.repairs.edits import is_name
-from afterwit.mining.repairs.hints import REFUSALS, hint_in
-from afterwit.mining.repairs.wording import is_rule, rule_of
+from afterwit.mining.repairs.formats import format_in
+from afterwit.mining.repairs.forms import breaks
+from afterwit.mining.repairs.gates import gets_round, is_gate
+from afterwit.mining.repairs.wording import impersonal, is_name, rule_of
 from afterwit.text.plain import plain_line
 
-_AFFIXES = ("prefixed", "suffixed")
 _TOO_LARGE = re.compile(FOR_LESSONS["too_large_wording"], re.IGNORECASE)
+_NARROWED = Edit(kind="narrowed")
 
 
 class Teaching(NamedTuple):
-    """`rule` is None if there is nothing specific to say."""
+    """`text` is None if there is nothing specific to say."""
 
-    rule: str | None
+    text: str | None
     basis: Basis
 
-    @property
-    def text(self) -> str:
-        example = self.basis.example
-        if example is None:
-            return self.rule or ""
-        template = FOR_LESSONS["example" if example.request else "example_without_request"]
-        return f"{self.rule} {template.format(request=example.request, call=example.call)}"
+
+class Teacher:
+    """Takes the latest turns with one failure, and the latest calls of its tool that worked."""
+
+    def __init__(self, tool: str, category: Category, cases: list[Case], successes: list[Success]) -> None:
+        self._tool, self._category = tool, category
+        self._failures, self._successes = cases, successes
+        self.cases = [case for case in cases if not case.is_excused]
+        self.excused = len(cases) - len(self.cases)
+
+    def teaching(self, with_example: bool) -> Teaching:
+        repair = most_telling(self._by_repair)
+        sound = [each for each in repair if self.allows([each.edit])]
+        by_error = [each for each in self._by_error if self.allows([each.edit])]
+        # A value that two turns happened to share says less than the format that the error gives, and an
+        # argument that is needed only for a large result is not always needed.
+        weak = ("replaced", "added") if by_error and by_error[0].edit == _NARROWED else ("replaced",)
+        is_repair = bool(sound) and not (by_error and all(each.edit.kind in weak for each in sound))
+        chosen = sound if is_repair else by_error[:1]
+        edits = [each.edit for each in chosen]
+        basis = Basis(kind="repair" if is_repair else "error", edits=edits)
+        subject = _subject(self._tool, chosen[0].cases if chosen else self.cases)
+        if edits == [_NARROWED]:
+            added = [each.edit for each in repair[:1] if each.edit.kind == "added"]
+            helped = (named("=".join(filter(None, (edit.argument, edit.new)))) for edit in added)
+            notes = (FOR_LESSONS["too_large_repair"].format(argument=argument) for argument in helped)
+            return Teaching(
+                " ".join([FOR_LESSONS["too_large"].format(tool=subject), *notes]), self.counted(basis)
+            )
+        if not (rule := rule_of(subject, edits)):
+            return Teaching(None, self.counted(Basis(kind="none")))
+        shown = chosen[0].cases
+        is_plain_call = with_example and not any(case.action for case in shown)
+        example = example_of(self._tool, edits, _usual_forms(shown)) if is_plain_call else None
+        is_shown = example and len(rule) + len(example) < MAX_TEXT
+        return Teaching(f"{rule} {example}" if is_shown else rule, self.counted(basis))
+
+    def supports(self, basis: Basis) -> bool:
+        """Whether a text that rests on this still holds, even if there is a better one by now."""
+        held = [_unmarked(each.edit) for each in (*self._by_repair, *self._by_error)]
+        return (
+            bool(basis.edits)
+            and all(_unmarked(each) in held for each in basis.edits)
+            and self.allows(basis.edits)
+        )
+
+    def allows(self, edits: Sequence[Edit]) -> bool:
+        return not any(forbids_what_works(edit, self._successes, self._failures) for edit in edits)
+
+    def counted(self, basis: Basis) -> Basis:
+        """With the numbers of turns as they are now."""
+        chief = list(map(_unmarked, basis.edits[:1])) if basis.kind == "repair" else []
+        agreeing = next((each.cases for each in self._by_repair if _unmarked(each.edit) in chief), [])
+        endings = dict(Counter(case.ending for case in agreeing))
+        counts = {"repaired": len(self._repaired), "agreeing": len(agreeing), "endings": endings}
+        return basis.model_copy(update=counts)
+
+    @cached_property
+    def _repaired(self) -> list[Case]:
+        return [
+            case
+            for case in self.cases
+            if case.edits
+            and case.ending != "failed"
+            and not gets_round(case.edits, case.error, self._category)
+        ]
+
+    @cached_property
+    def _by_repair(self) -> list[Agreed]:
+        return agreed_in(self._repaired)
+
+    @cached_property
+    def _by_error(self) -> list[Agreed]:
+        cases = [case for case in self.cases if case.error]
+        errors = {case.error for case in cases}
+        if not errors or any(is_gate(error, self._category) for error in errors):
+            return []
+        if all(map(_TOO_LARGE.search, errors)):
+            return [Agreed(_NARROWED, cases)]
+        found = most_telling(agreed_in([case._replace(edits=_format_missed_in(case)) for case in cases]))
+        # One turn's repair is enough where every error names the very thing that it put in.
+        for case in self._repaired[-1:]:
+            for edit in map(impersonal, case.edits):
+                put_in = {"renamed": edit.argument, "prefixed": edit.new, "suffixed": edit.new}.get(edit.kind)
+                if put_in and len(put_in) > 1 and all(put_in in error for error in errors):
+                    found.insert(0, Agreed(edit, [case]))
+        return [] if found and any(map(addresses_a_model, errors)) else found
 
 
-def teaching_of(
-    cases: Sequence[Case], tool: str, category: Category, present: Basis | None, with_example: bool
-) -> Teaching:
-    """`cases` are the latest turns with the failure, and `present` is what its lesson rests on now."""
-    repaired = [case for case in cases if case.edits and case.ending != "failed"]
-    agreement = agreement_of(repaired)
-    rule = agreement and rule_of(_subject(tool, agreement.cases), agreement.edits)
-    by_error = _rule_in_errors(cases, tool, category)
-    # A value that two turns happened to share says less than an error that gives the choices.
-    if agreement and rule and not (by_error and all(edit.kind == "replaced" for edit in agreement.edits)):
-        shown, edits = agreement.cases, len(agreement.edits)
-        endings = Counter(case.ending for case in shown)
-        basis = Basis(kind="repair", agreeing=len(shown), repaired=len(repaired), endings=endings)
-    elif rule := by_error or _rule_that_errors_confirm(repaired, cases, tool):
-        # Another id, or another amount, shows nothing of how to meet the rule.
-        shown = [case for case in repaired if category == "bad_arguments" or any(map(is_rule, case.edits))]
-        shown = [case for case in shown if all(edit.kind != "switched" for edit in case.edits)]
-        edits, basis = 1, Basis(kind="error", repaired=len(repaired))
-    else:
-        return Teaching(None, Basis(kind="none", repaired=len(repaired)))
-    # The last call alone would teach the agent to skip the step before it.
-    shown = [case for case in shown if all(edit.kind not in ("preceded", "looked_up") for edit in case.edits)]
-    if with_example:
-        kept = present.example if present and present.kind == basis.kind else None
-        basis.example = _steady(kept, best_example(shown, edits), shown, cases)
-    if len(Teaching(rule, basis).text) > MAX_TEXT:
-        basis.example = None
-    return Teaching(rule, basis)
+def _format_missed_in(case: Case) -> list[Edit]:
+    """Where the call had the format already, it failed for another reason."""
+    edit = format_in(case.error, case.forms)
+    if edit and edit.argument and edit.kind != "reformatted" and case.forms[edit.argument] != "text":
+        return [edit] if breaks(edit, case.forms) else []
+    return [edit] if edit else []
 
 
-def _steady(
-    present: WorkedExample | None, best: WorkedExample | None, shown: Sequence[Case], cases: Sequence[Case]
-) -> WorkedExample | None:
-    """A text must hold still to be reviewed, so an example stays until it is disproved or bettered."""
-    in_view = present in [case.example for case in cases]
-    is_disproved = in_view and present not in [case.example for case in shown]
-    if present is None or is_disproved:
-        return best
-    is_bettered = (
-        best and best.request and (not present.request or 2 * len(best.request) < len(present.request))
-    )
-    return best if is_bettered else present
+def _unmarked(edit: Edit) -> tuple[str | None, ...]:
+    return edit.kind, edit.argument, edit.old, edit.new
 
 
-def _rule_in_errors(cases: Sequence[Case], tool: str, category: Category) -> str | None:
-    errors = [case.error for case in cases if case.error]
-    subject = _subject(tool, cases)
-    if errors and all(map(_TOO_LARGE.search, errors)):
-        return FOR_LESSONS["too_large"].format(tool=subject)
-    hint = hint_in(errors, category)
-    if not hint or rules_conduct(hint) or any(map(addresses_a_model, set(errors))):
-        return None
-    template = FOR_LESSONS.get(category, FOR_LESSONS["refused" if category in REFUSALS else "hint"])
-    return template.format(tool=subject, hint=hint)
-
-
-def _rule_that_errors_confirm(repaired: Sequence[Case], cases: Sequence[Case], tool: str) -> str | None:
-    """One turn's repair is enough where every error names the very thing that it put in."""
-    for case in repaired[:1]:
-        for edit in case.edits:
-            put_in = edit.argument if edit.kind == "renamed" else edit.new if edit.kind in _AFFIXES else None
-            if put_in and len(put_in) > 1 and all(put_in in each.error for each in cases if each.error):
-                return rule_of(_subject(tool, cases), [edit])
-    return None
+def _usual_forms(cases: Sequence[Case]) -> Forms:
+    """Those of the earliest call with the commonest set of arguments."""
+    ((names, _),) = Counter(tuple(case.forms) for case in cases).most_common(1)
+    return next(case.forms for case in reversed(cases) if tuple(case.forms) == names)
 
 
 def _subject(tool: str, cases: Sequence[Case]) -> str:
