@@ -55,14 +55,13 @@ def exit_in(result: Any) -> Exit | None:
 
 def exit_in_text(text: str) -> Exit | None:
     head, tail = text[:_READ], text[-_READ:]
-    if _mentions_a_code(head) and (header := _HEADER.match(text[: 4 * _READ])):
+    # Spares most results the patterns.
+    ends = text if len(text) <= 2 * _READ else head + tail
+    if not ("xit" in ends or "eturn" in ends or " with code" in ends):
+        return None
+    if header := _HEADER.match(text[: 4 * _READ]):
         return Exit(int(header["code"]), text[header.end() :], text[header.end() :])
-    if _mentions_a_code(tail) and (footer := _FOOTER.search(tail)):
+    if footer := _FOOTER.search(tail):
         output = text[: len(text) - len(tail) + footer.start()]
         return Exit(int(footer["code"]), output, output)
     return None
-
-
-def _mentions_a_code(text: str) -> bool:
-    """Spares most results the patterns."""
-    return "xit" in text or "eturn" in text or " with code" in text
