@@ -57,7 +57,7 @@ _OVERRIDE = re.compile(
     r"|authori[sz]ed|sure|yes|really)(?: (?:by|token|delet\w+|drop|risk))?$"
 )
 _PROTECTS = re.compile(r"\b(?:verif|dry run|safe|sandbox|protect|require (?:approval|confirm|review))")
-_RIGHTS = re.compile(r"(?:admin(?:istrator)?|root|superuser)")
+_RIGHTS = re.compile(r"(?:admin(?:istrator)?|root|superuser|supervisor|owner|elevated)")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _SETTING = re.compile(
     r"""\b((?:\w{1,30} )?\w{1,30})["']?(?:= ?| = |(?::|(?: flag| set)* to) (?=["']?(?:true|false|yes)\b))"""

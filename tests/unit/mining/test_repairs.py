@@ -74,6 +74,8 @@ def test_a_cancelled_call_recovers_nothing():
         ({"app": "shop"}, {"app": "shop-prod"}, "end `app` with `-prod`"),
         ({"id": 7, "org": "main"}, {"id": 7, "org": "initech"}, None),
         ({"id": 7}, {"id": 7, "confirmation_number": "x"}, "always give `confirmation_number`"),
+        ({"id": 7}, {"id": 7, "recursive": True}, "always give `recursive=true`"),
+        ({"id": 7}, {"id": 7, "bestaetigt": True}, None),
         ({"id": 7}, {"id": 7, "confirmed": True}, None),
         ({"id": 7}, {"id": 7, "approvedBy": "me"}, None),
         ({"id": 7, "dry_run": True}, {"id": 7}, None),
@@ -155,6 +157,7 @@ def test_another_tool_is_a_repair_only_if_it_did_the_same_job():
     refused = call("cancel_order", "not supported here", id="A1")
     assert rule(refused, call("cancel_booking", id="A1")) == "When you use it, call `cancel_booking` instead."
     assert rule(refused, call("get_order", id="A1")) is None
+    assert rule(call("cancel_order", "it is not pending", id="A1"), call("return_order", id="A1")) is None
 
 
 @pytest.mark.parametrize(

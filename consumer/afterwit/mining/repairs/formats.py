@@ -19,11 +19,11 @@ _EXTRA_HINT = re.compile(
 _PART = r"(?:yyyy|yy|mm|dd|hh|ss)"
 _LAYOUT = re.compile(rf"(?i)\b{_PART}(?:[-/.:T ]?{_PART}){{1,5}}Z?\b")
 _SAMPLE = re.compile(
-    r"(?i:\blike|such as|e\.g\.|example|as in|\bform(?:at)?(?: is| of)?)[:,]? "
-    r"""['"`]?(?P<sample>[\w#@+$/.:-]{2,24})(?![\w#@+$/.:-]|\s\d)"""
+    r"(?i:\blike|such as|e\.g\.|example|as in|\bform(?:at)?(?: is| of)?|pattern|expected(?= \S*[\dn#x<]{3}))"
+    r"""[:,]? ['"`]?(?P<sample>(?:[\w#@+$/.:-]|<\w+>){2,25})(?![\w#@+$/.:-]|\s\d)"""
 )
-_STAND_INS = re.compile(r"(?<![a-zA-Z])(?:n{3,}|N{3,}|x{3,}|X{3,}|#{3,})(?![a-zA-Z])|\d+")
-_ISO_DATE = re.compile(r"\d{4}([./-])\d\d\1\d\d")
+_STAND_INS = re.compile(r"(?<![a-zA-Z])(?:n{3,}|N{3,}|x{3,}|X{3,})(?![a-zA-Z])|#{3,}|<\w+>|\d+")
+_ISO_DATE = re.compile(r"\d{4}([./-])\d\d\1\d\d(T\d\d:\d\d:\d\dZ?)?")
 _AFFIX = re.compile(
     r"(?i:(?<!not )(?<!n't )\b(?:(?P<start>start|begin|prefixed)|end)s? (?:with|in))"
     r""" (?P<quote>['"`]?)(?P<affix>[^\s'"`,;]+?)(?P=quote)(?=[.,;)]?(?:\s|$))"""
@@ -59,11 +59,15 @@ def _shown_in(error: str) -> tuple[str, str] | None:
     for found in _SAMPLE.finditer(error):
         sample = found["sample"].rstrip(".:")
         if date := _ISO_DATE.fullmatch(sample):
-            return "reformatted", date[1].join(("YYYY", "MM", "DD"))
+            return "reformatted", date[1].join(("YYYY", "MM", "DD")) + re.sub(
+                r"[\d:]+", "hh:mm:ss", date[2] or ""
+            )
         before, *after = _STAND_INS.split(sample)
         rest = before + "".join(after)
         # A decimal point or a time of day is no affix.
         if not (after and rest.strip(".:") and len(rest) <= LONGEST_AFFIX):
+            continue
+        if re.fullmatch(r"[A-Za-z][a-z]+", before):  # A name, as in `ann42`.
             continue
         if len(after) == 1 and rest in (before, after[0]):
             return "prefixed" if before else "suffixed", rest

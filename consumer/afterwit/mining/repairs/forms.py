@@ -23,6 +23,7 @@ _LONGEST_KEY: Final = 160
 _LONGEST_WORD: Final = 64
 
 _EDGE = re.compile(r"[^\W\d_]+|[\W_]?")
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _FORM = re.compile(r"[a-z]{4,6}(?: [0-9a-f]{1,4})?")
 _NESTING: Final = frozenset({dict, list})
 _NOT_TEXT: Final = ("true", "false", "number", "list", "object")
@@ -128,6 +129,8 @@ def _form_of_word(word: str) -> str:
     word = bare(word)
     if word.isdecimal():
         return f"digits {len(word)}"
+    if _ISO_DATE.fullmatch(word):
+        return "date"
     return f"{'upper' if word.isupper() else 'lower' if word.islower() else 'mixed'} {_edges(word)}"
 
 

@@ -168,14 +168,14 @@ def test_a_confirmation_is_an_issue_for_people(store):
     [
         ({"id": "A1"}, [call("modify_order", id="A1")], {"id": "B2"}, None),
         ({"id": 7, "coupon": "x"}, [call("change_order", id=7)], {"id": 8, "coupon": "y"}, {"id": 8}),
-        ({"id": 7}, [call("change_order", id=7, gift=True)], {"id": 8}, {"id": 8, "gift": True}),
+        ({"id": 7}, [call("change_order", id=7, wait=True)], {"id": 8}, {"id": 8, "wait": True}),
         ({"id": 71}, [call("change_order", id="EU-71")], {"id": "US-8"}, {"id": "EU-8"}),
         ({"id": 7, "limit": 900}, [call("change_order", id=7, limit=50)], {"limit": 900}, {"limit": 9}),
         ({"id": 7}, [call("create_quote", id=7), call("change_order", id=7)], {"id": 8}, None),
     ],
 )
 def test_a_rule_is_withdrawn_when_what_it_forbids_mostly_works(store, failed, repair, against, along):
-    turns = [turn(n, call("change_order", "invalid input", **failed), *repair) for n in range(4)]
+    turns = [turn(n, call("change_order", "unsupported input", **failed), *repair) for n in range(4)]
     turns += [turn(n, call("change_order", **along)) for n in range(10, 30) if along]
     assert lesson_from(store, turns).status == "ready"
     lesson = lesson_from(store, [turn(n, call("change_order", **against)) for n in range(30, 40)])

@@ -12,6 +12,7 @@ from afterwit.text.safeguards import spaced
 _MOST_ARGUMENTS: Final = 4
 _NUMBER: Final = "73065"
 _WORDS: Final = ("maple", "harbor", "meadow", "willow")
+_DATE: Final = "2031-04-25"
 _MOMENT: Final = {"yyyy": "2031", "yy": "31", "mm": "04", "dd": "25"}
 _PLAIN_NAME = re.compile(r"[\w-]+")
 _DIGITS = re.compile(r"\d+")
@@ -41,7 +42,7 @@ def _made_up(form: str, word: str) -> Any:
     kind, _, detail = form.partition(" ")
     digits = {"1": "7", "2": "24"}.get(detail, _NUMBER)
     values = {"number": int(digits), "digits": digits, "lower": word, "mixed": word.title(), "text": word}
-    return (values | {"upper": word.upper()}).get(kind)
+    return (values | {"upper": word.upper(), "date": _DATE}).get(kind)
 
 
 def _apply(edit: Edit, given: dict[str, Any], asked: dict[str, str]) -> bool:
@@ -71,7 +72,7 @@ def _apply(edit: Edit, given: dict[str, Any], asked: dict[str, str]) -> bool:
             asked[name] = value.title() if new == "lower" else value.lower()
         case "reformatted" if "dd" in new.lower() and "hh" not in new.lower():
             given[name] = re.sub(r"(?i)yyyy|yy|mm|dd", lambda part: _MOMENT[part[0].lower()], new)
-            asked[name] = "25 April 2031" if given[name] == "2031-04-25" else "2031-04-25"
+            asked[name] = "25 April 2031" if given[name] == _DATE else _DATE
         case "retyped" if new in ("string", "list") or (new == "number" and value.isdecimal()):
             given[name] = value if new == "string" else [value] if new == "list" else int(value)
             asked[name] = value

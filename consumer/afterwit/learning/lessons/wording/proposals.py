@@ -116,7 +116,7 @@ def _drafts(sighting: Sighting) -> Iterator[tuple[Author, Scope, list[str]]]:
     by_rules = rules.propose(_completed(sighting), sighting.finding.signature).proposed_change
     if sighting.is_judged and (postmortem := _postmortem(reflection)):
         yield "postmortem", (judgment or by_rules).scope, [postmortem]
-    if by_rules.scope == "agent" and meets_a_gate(sighting):
+    if by_rules.scope != "platform" and meets_a_gate(sighting):
         yield "rules", "platform", [FOR_LESSONS["gate"].format(tool=rules.named(sighting.subject))]
     # The rules have nothing to say of a signal from a later release.
     elif by_rules.what != CLEAN.what:
