@@ -8,13 +8,14 @@ from functools import cache
 from itertools import chain
 from typing import Any, NamedTuple
 
-from afterwit.contracts.events import epoch_seconds
+from afterwit.contracts.events import FEEDBACK, REPLY, SPAN, epoch_seconds
 from afterwit.errors import Unreadable
 from afterwit.ingest import shapes, tables
-from afterwit.ingest.clipping import LONGEST_TEXT, without_media
+from afterwit.ingest.clipping import LONGEST_TEXT, clip_text, without_media
 from afterwit.ingest.exports import exported_spans, is_export
 from afterwit.ingest.frames import split_requests
-from afterwit.ingest.messages.parts import field, unknown_line
+from afterwit.ingest.messages.conversation import unread_event
+from afterwit.ingest.messages.parts import NotUnderstood, field, unknown_line
 from afterwit.ingest.numbering import Document
 from afterwit.ingest.otlp.records import is_log_request, read_whole_json, records_of, span_records
 from afterwit.ingest.scanner import Fault, Piece, looks_like_event, scan
@@ -35,6 +36,9 @@ _OPENS_AS_LOGS = re.compile(rb'\{\s*"resource_?[lL]ogs"')
 _BARE_MESSAGES = "messages"
 _MOST_KINDS = 5
 _OPENS_AS_OBJECT = re.compile(rb"\{\s*(?:[\"']|$)")
+_NAMES_TRACE = re.compile(r'"trace_id"\s*:\s*"([^"]+)"')
+_MOST_TRACES = 5_000
+_LONGEST_LOST = 4_000
 _LARGE_EVENT = 200_000
 _HUGE_EVENT = 4 << 20
 
@@ -88,7 +92,7 @@ def read_file(name: str, turns_read: TurnsRead | None = None) -> Iterator[Found]
 def holds_logs(name: str) -> bool:
     """Whether the file opens with an OTLP request of logs."""
     with suppress(Unreadable), open_stream(name) as (form, stream):
-        if form in ("text", "parquet"):
+        if form not in ("protobuf", "length_prefixed"):
             return bool(_OPENS_AS_LOGS.search(next(stream, b"")[:200]))
         for found in split_requests(stream, form == "length_prefixed"):
             return not isinstance(found, Fault) and is_log_request(found[1])
@@ -132,6 +136,8 @@ def _pieces(name: str) -> Iterator[Piece | tuple[int, bytes] | FileProblem]:
 def _split(name: str, form: Form, stream: Iterator[bytes]) -> Iterator[Piece | Fault | tuple[int, bytes]]:
     if form == "parquet":
         return tables.parquet_rows(name)
+    if form == "zip":
+        return tables.inspect_samples(name)
     if form != "text":
         return split_requests(stream, form == "length_prefixed")
     start = next(stream, b"")
@@ -163,6 +169,7 @@ class _Reader:
             *(GeminiLog(), GeminiStreamLog(), OpenCodeLog()),
             *(ClaudeCodeLog(), CodexLog(turns_read), CodexExecLog()),
         )
+        self._latest: dict[str, Envelope] = {}
         self._reported: set[str] = set()
         self.seems_to_be: str | None = None
         """What the first object that is no trace looks like."""
@@ -170,7 +177,7 @@ class _Reader:
     def read(self) -> Iterator[Found]:
         for found in _pieces(self._name):
             if isinstance(found, FileProblem):
-                yield self._lost(found)
+                yield from self._lost(found, b"")
             elif not isinstance(found, Piece):
                 yield from self._spans(*found)
             elif found.kind == "array_end":
@@ -196,12 +203,12 @@ class _Reader:
                 return
         document = _parse(self._name, piece)
         if isinstance(document, FileProblem):
-            yield self._lost(document)
+            yield from self._lost(document, piece.data)
             return
         try:
             yield from self._parsed(piece, document)
         except Unreadable as error:
-            yield FileProblem(self._name, piece.line, error.cause, error.detail)
+            yield from self._lost(FileProblem(self._name, piece.line, error.cause, error.detail), piece.data)
 
     def _parsed(self, piece: Piece, document: Document) -> Iterator[Found]:
         line = self._runs.line = piece.line
@@ -226,15 +233,23 @@ class _Reader:
         elif shapes.claims_to_be_event(document):
             if seems_to_be := shapes.other_format(document):
                 raise Unreadable("unsupported", f"this seems to be {seems_to_be}")
-            yield from self._document(line, document)
+            yield from self._event(line, *read_envelope(encode_event(document)))
         elif not (shapes.may_be_message(document) and self._keep_in_open_run(document, len(piece.data))):
             self.seems_to_be = self.seems_to_be or shapes.other_format(document) or shapes.described(document)
             yield FileProblem(self._name, line, "not_an_event", "an object that is no event", ignorable=True)
 
-    def _lost(self, problem: FileProblem) -> FileProblem:
-        if not problem.ignorable:
-            self._keep_in_open_run(problem.detail, len(problem.detail))
-        return problem
+    def _lost(self, problem: FileProblem, data: bytes) -> Iterator[Found]:
+        """A broken line becomes context of the turn that it names, or else that it interrupts."""
+        yield problem
+        if problem.ignorable:
+            return
+        text = clip_text(data[:LONGEST_TEXT].decode(errors="replace"), _LONGEST_LOST) or problem.detail
+        named = _NAMES_TRACE.search(text)
+        if not (before := self._latest.get(named[1] if named else "")):
+            self._keep_in_open_run(text, len(text))
+        elif before.operation not in (REPLY, SPAN, FEEDBACK):
+            place = {name: getattr(before, name) for name in ("trace_id", "turn_id", "timestamp")}
+            yield from self._document(problem.line, place | unread_event(NotUnderstood("a line", text)))
 
     def _document(self, line: int, document: object) -> Iterator[Found]:
         try:
@@ -251,6 +266,9 @@ class _Reader:
                 f"the timestamp {value!r} is not ISO 8601 or a count since 1970; the event is kept without it"
             )
             yield FileProblem(self._name, line, "bad_timestamp", detail)
+        if len(self._latest) >= _MOST_TRACES:
+            self._latest.clear()
+        self._latest[envelope.trace_id] = envelope
         yield FileRecord(envelope.trace_id, record, line)
 
     def _spans(self, line: int, payload: bytes) -> Iterator[Found]:

@@ -20,6 +20,7 @@ SUFFIXES: Final = (
     ".otlp",
     ".log",
     ".traj",
+    ".eval",
     ".csv",
     ".parquet",
     ".zst",

@@ -17,15 +17,17 @@ STANDARD_INPUT: Final = "-"
 MAX_DOCUMENT_BYTES: Final = 64 * 2**20
 TOO_LARGE: Final = f"larger than {MAX_DOCUMENT_BYTES // 2**20} MiB, and skipped"
 
-Form = Literal["text", "protobuf", "length_prefixed", "parquet"]
+Form = Literal["text", "protobuf", "length_prefixed", "parquet", "zip"]
 
 _CHUNK_BYTES = 2**16
 _HEAD_BYTES = 512
 _MAX_LAYERS = 3
 _GZIP = b"\x1f\x8b"
 _ZSTD = b"\x28\xb5\x2f\xfd"
+# Their libraries open the file themselves, since they must seek in it.
+_READ_BY_NAME: dict[bytes, Form] = {b"PAR1": "parquet", b"PK\x03\x04": "zip"}
 _UNSUPPORTED = {
-    b"PK\x03\x04": "a zip archive, a spreadsheet or an Inspect log; unpack it, or save it as CSV or JSON",
+    b"PK\x03\x04": "a zip archive; unpack it first",
     b"BZh9": "bzip2 data; decompress it first",
     b"\xfd7zXZ": "xz data; decompress it first",
     b"PAR1": "Parquet, which is read only from a plain file",
@@ -49,7 +51,9 @@ def open_stream(name: str) -> Iterator[tuple[Form, Iterator[bytes]]]:
             file: Any = (
                 sys.stdin.buffer if name == STANDARD_INPUT else stack.enter_context(Path(name).open("rb"))
             )
-            is_parquet = name != STANDARD_INPUT and file.seekable() and file.peek(4).startswith(b"PAR1")
+            by_name = (
+                _READ_BY_NAME.get(file.peek(4)[:4]) if name != STANDARD_INPUT and file.seekable() else None
+            )
             for _ in range(_MAX_LAYERS):
                 if file.peek(2).startswith(_GZIP):
                     file = gzip.GzipFile(fileobj=file)
@@ -62,8 +66,8 @@ def open_stream(name: str) -> Iterator[tuple[Form, Iterator[bytes]]]:
             head = file.peek(_HEAD_BYTES)[:_HEAD_BYTES]
         chunks = _chunks(name, file, damage)
         encoding = json.detect_encoding(head)
-        if is_parquet:
-            yield "parquet", chunks
+        if by_name:
+            yield by_name, chunks
         elif _is_protobuf(head):
             yield "protobuf", chunks
         elif head[:1] < b"\x09" and _is_protobuf(head[4:]):

@@ -1,6 +1,7 @@
 """The logs of coding agents and the result files of benchmarks, in their several forms."""
 
 import json
+import zipfile
 
 import pytest
 from hypothesis import given, settings
@@ -288,6 +289,13 @@ def test_a_benchmarks_verdict_is_feedback(mined):
     samples = [SAMPLE | {"id": grade, "scores": {"match": {"value": grade}}} for grade in "CI"]
     turns = mined([{"eval": {"task": "docs"}, "samples": samples}, SIMULATION])
     assert [each["feedback"]["passed"] for each in turns] == [True, False, True]
+
+
+def test_inspects_archive_gives_the_same_turn_as_its_json(mined, tmp_path):
+    with zipfile.ZipFile(tmp_path / "log.eval", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("samples/1_epoch_1.json", json.dumps(SAMPLE))
+        archive.writestr("header.json", json.dumps({"eval": {"task": "docs"}}))
+    assert reflect(tmp_path)[0] == mined(FORMATS["inspect"])
 
 
 def test_clines_messages_are_read_in_a_history_too():

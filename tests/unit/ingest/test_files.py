@@ -36,8 +36,9 @@ def read(path, content):
     """The parsed events, and each problem that matters as (line, cause)."""
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
     found = list(read_file(str(path)))
+    events = (json.loads(item.value) for item in found if isinstance(item, FileRecord))
     return (
-        [json.loads(item.value) for item in found if isinstance(item, FileRecord)],
+        [event for event in events if "unread" not in event],
         [(item.line, item.cause) for item in found if isinstance(item, FileProblem) and not item.ignorable],
     )
 

@@ -105,3 +105,22 @@ def test_a_reply_that_is_a_json_list_is_text(tmp_path):
 
 def test_a_last_call_with_no_answer_is_no_reply(tmp_path):
     assert traced(tmp_path, None, FOUND)[0]["outcome"] == "error"
+
+
+@pytest.mark.parametrize("rest", ['"operation": "tool_call_fail', '"operation": "x", "step": "first"}'])
+def test_a_broken_event_leaves_only_its_own_turn_unexamined(rest, tmp_path):
+    lines = [
+        json.dumps({"trace_id": trace, "operation": operation})
+        for operation in ("request_received", "reply_ready")
+        for trace in "ab"
+    ]
+    lines.insert(2, '{"trace_id": "a", ' + rest)
+    (path := tmp_path / "events").write_text("\n".join(lines))
+    assert [each["unread"] for each in reflect(path)[0]] == ["a line", None]
+
+
+def test_a_span_that_is_left_out_leaves_its_turn_unexamined(tmp_path):
+    trace = Trace()
+    trace.tool(trace.agent(None, 0, 9), 1, 2, "find", error="gone").span_id = b""
+    (path := tmp_path / "trace.pb").write_bytes(trace.protobuf())
+    assert reflect(path)[0][0]["unread"] == "a span with no valid id or time"

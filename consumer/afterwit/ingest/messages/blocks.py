@@ -42,9 +42,9 @@ _VERCEL_OUTPUTS: Final = ("text", "json", "content", "error-text", "error-json",
 ABOUT_TOOLS: Final = re.compile(r"(?i)tool|function")
 # Reasoning, media and bookkeeping say nothing of what was done.
 _BESIDE_THE_POINT: Final = re.compile(
-    r"(?i)reason|think|thought|summary_text|approval|citation|annotation|cache|usage|compaction|guard"
+    r"(?i)reason|think|thought|summary_text|citation|annotation|cache|usage|compaction|metadata|mime"
     r"|image|audio|video|media|binary|screenshot|document|container_upload|vector_store|search_result$"
-    r"|^(?:(?:input_|hosted_)?file|file_?data|inline_?data|blob|ur[il]|data|resource(?:_link)?)$"
+    r"|^(?:(?:input_|hosted_)?file|file_?data|inline_?data|blob|ur[il]|index|id|data|resource(?:_link)?)$"
     r"|^(?:step-|source|data-|fallback$)"
 )
 
@@ -74,10 +74,16 @@ def read_block(block: dict[str, Any]) -> Iterator[Part | str]:
     elif kind in _TEXT_TYPES or (not kind and block.keys() & {"text", "refusal"}):
         if not block.get("thought"):
             yield text_field(block, "text", "refusal", "content") or ""
-    elif names := [kind] if kind else [name for name, value in block.items() if value]:
-        about_tools = [name for name in names if ABOUT_TOOLS.search(name) and "approval" not in name]
-        if about_tools or not any(map(_BESIDE_THE_POINT.search, names)):
-            yield not_understood("a block of the kind", (about_tools or names)[0], block)
+    elif wrapped := field(block, "citationsContent", "guardContent"):
+        yield from (as_text(each.get("text")) for each in objects(field(wrapped, "content", "text")))
+    else:
+        names = [kind] if kind else [name for name, value in block.items() if value]
+        unknown = next((name for name in names if _may_matter(name)), None)
+        yield from [not_understood("a block of the kind", unknown, block)] if unknown else ()
+
+
+def _may_matter(name: str) -> bool:
+    return "approval" not in name and bool(ABOUT_TOOLS.search(name) or not _BESIDE_THE_POINT.search(name))
 
 
 def requested(call: dict[str, Any]) -> Requested:

@@ -11,7 +11,8 @@ from afterwit.text.values import as_text
 
 _SURROUNDINGS: Final = ("<environment_details>", "# TODO LIST", "# task_progress")
 _RESULT: Final = re.compile(r"\[(\w+)(?:[ :].{0,20000}?)?\] Result:\s*", re.DOTALL)
-_XML_CALL: Final = re.compile(r"^<([a-z]+(?:_[a-z]+)+)>", re.MULTILINE)
+_INTERRUPTS: Final = re.compile(r"\[TASK RESUMPTION]|\[ERROR]|<user_message>|<feedback>|Skipping tool")
+_XML_CALL: Final = re.compile(r"^<(?!task_progress)([a-z]+(?:_[a-z]+)+)>", re.MULTILINE)
 _XML_ARGUMENT: Final = re.compile(r"<(\w+)>(.*?)(?:</\1>|\Z)", re.DOTALL)
 _FAILED: Final = re.compile(
     r"The tool execution failed with the following error:\s*<error>\s*(.*?)(?:\n</error>|\Z)"
@@ -73,7 +74,7 @@ def _answers(blocks: list[Document], waiting: list[Document]) -> Iterator[Docume
     """A result runs from its heading to the next heading."""
     results: list[tuple[Document, list[str]]] = []
     for block in blocks:
-        text = as_text(plain_result(field(block, "text", "content")))
+        text = as_text(plain_result(field(block, "text", "content"))).replace("\xa0", " ")
         heading = _RESULT.match(text)
         if heading or type_of(block) == "tool_result":
             call = _take(waiting, block.get("tool_use_id"), heading and heading[1])
@@ -86,6 +87,8 @@ def _answers(blocks: list[Document], waiting: list[Document]) -> Iterator[Docume
             results[-1][1].append(text)
         elif waiting and _FAILED.match(text):
             results.append((waiting.pop(0), [text]))
+        elif waiting and text and str(waiting[0].get("name")) not in _SPEECH and not _INTERRUPTS.search(text):
+            yield block | {"type": "unheaded_result"}  # No reader knows that kind, so it is reported.
         else:
             yield block
     for call, texts in results:

@@ -75,7 +75,7 @@ def is_message(document: object) -> bool:
         isinstance(message.get("role"), str)
         or (role_of(message) is not None and "content" in message)
         or kind in _OTHER_ITEMS
-        or kind.endswith(("_call", "_call_output"))
+        or kind.endswith(("_call", "_call_output", "_call_result"))
     )
 
 
@@ -203,7 +203,7 @@ def _item(item: dict[str, Any]) -> Iterator[Part]:
     elif kind == "mcp_approval_response":
         request = text_field(item, "approval_request_id")
         yield Decided(request, item.get("approve") is not False, as_text(item.get("reason")))
-    elif kind.endswith(("_call_output", "_search_output")):
+    elif kind.endswith(("_call_output", "_call_result", "_search_output")):
         yield Returned(
             requested(item).call_id, None, plain_result(field(item, "output", "tools")), is_flagged(item)
         )

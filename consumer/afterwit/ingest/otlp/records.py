@@ -58,7 +58,15 @@ def read_request(payload: bytes) -> OtlpRequest:
         raise Unreadable("not_otlp", "not OTLP traces or logs: no span has valid ids and times")
     if rejected := len(spans) - len(placed):
         _log.warning("left out spans or GenAI logs that have no valid id or time", extra={"spans": rejected})
-    return OtlpRequest(records_of(placed), rejected)
+    traces = {span.trace_id for span in placed} if rejected else set()
+    lost = {span.trace_id for span in spans if span.trace_id in traces and not _has_ids(span)}
+    return OtlpRequest([*map(_loss, sorted(lost)), *records_of(placed)], rejected)
+
+
+def _loss(trace_id: str) -> Keyed:
+    """Tells a trace's turns that they are not whole."""
+    event = SpanEvent(trace_id=trace_id, span_id="lost", unread="a span with no valid id or time")
+    return trace_id, _bounded(event)
 
 
 def span_records(payload: bytes) -> list[Keyed]:

@@ -58,7 +58,8 @@ def turns_from_spans(records: list[bytes], gaps: set[Gap] | None = None) -> list
     turns = []
     for run in runs:
         own = [node.span for node in run.nodes]
-        unread = list(islice(unread_in(own + _overlapping(run, strangers), run.calls), _MOST_UNREAD))
+        near = _overlapping(run, strangers) + [span for span in strangers if span.unread and not span.end_ns]
+        unread = list(islice(unread_in(own + near, run.calls), _MOST_UNREAD))
         if gaps is not None:
             gaps.update(Gap("unknown_content", span.source) for span, _ in unread if span.unread)
         # A lost start may have been any run's.

@@ -4,6 +4,7 @@ import re
 from typing import Any, Final
 
 from afterwit.contracts.events import epoch_seconds
+from afterwit.ingest.messages.bodies import count
 from afterwit.ingest.messages.parts import Said, answer, call, field, text_field
 from afterwit.ingest.messages.reading import parts_of, role_of
 from afterwit.ingest.numbering import Document
@@ -210,7 +211,7 @@ def _asked(kind: Any, item: Document) -> tuple[Any, Any] | None:
 def _came_of(item: Document) -> tuple[Any, bool]:
     output = field(item.get("error"), "message") or field(item.get("result"), "content", "structured_content")
     output = output or field(item, "aggregated_output", "changes")
-    if type(code := item.get("exit_code")) is int and code >= 0:
+    if (code := count(item.get("exit_code"))) is not None:
         return (f"Exit code {code}\n{as_text(output)}" if code else output), False
     failed = item.get("status") in ("failed", "declined")
     return output or (item["status"] if failed else None), failed

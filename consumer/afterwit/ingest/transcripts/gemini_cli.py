@@ -60,12 +60,16 @@ class GeminiLog:
             if text and not is_command and not text.startswith(_NOT_REQUESTS):
                 self._replaceable.clear()
                 runs.begin(_KEY, _fields(self._session, record)).keep(message)
-        elif run and kind == "error" and "API Error" in text:
+        elif run and kind == "error" and ("API Error" in text or not _has_replied(run)):
             run.fields["ended_with"] = {"error": text}
         elif run and kind == "info" and text.startswith(("Request cancelled", "User cancelled")):
             run.fields["ended_with"] = {"paused": True}
         elif run and kind not in ("info", "warning", "error"):
             run.keep_unknown(record, kind)
+
+
+def _has_replied(run: OpenRun) -> bool:
+    return any(last["role"] == "assistant" and not last["toolCalls"] for last in run.messages[-1:])
 
 
 def _response(record: Document) -> Document:

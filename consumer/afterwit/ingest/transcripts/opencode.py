@@ -82,6 +82,8 @@ def _part(part: Document, model: Any, run: OpenRun) -> None:
             run.keep(
                 answer(call_id, f"Exit code {code}\n{as_text(output)}" if code else output, status == "error")
             )
+        elif status not in ("pending", "running"):
+            run.keep_unknown({"result": state}, status)
     elif kind == "step-finish":
         spent = {"usage": _usage(part.get("tokens")), "cost_usd": part.get("cost"), "model": model}
         run.keep({"role": "assistant", "content": None, "finish_reason": part.get("reason")} | spent)

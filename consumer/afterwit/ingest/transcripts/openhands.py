@@ -5,11 +5,13 @@ from typing import Any, Final
 
 from afterwit.errors import Unreadable
 from afterwit.ingest.messages.blocks import plain_result
+from afterwit.ingest.messages.bodies import count
 from afterwit.ingest.messages.parts import answer, call, field, objects, text_field, unknown_line
 from afterwit.ingest.messages.reading import holds_content
 from afterwit.ingest.numbering import Document
 from afterwit.text.values import as_text
 
+_SOURCES: Final = ("user", "agent", "environment")
 _QUIET_ACTIONS: Final = ("null", "recall", "change_agent_state", "condensation", "condensation_request")
 _QUIET_OBSERVATIONS: Final = ("null", "recall", "condense")
 _QUIET_KINDS: Final = ("Condensation", "ConversationStateUpdate", "Token", "LLMCompletionLog", "Hook")
@@ -18,10 +20,13 @@ _PAUSED: Final = ("paused", "stopped", "awaiting_user_confirmation")
 
 
 def is_event(document: Any) -> bool:
-    if not isinstance(document, dict) or document.get("source") not in ("user", "agent", "environment"):
+    if not isinstance(document, dict):
         return False
-    is_older = document.keys() >= {"action", "args"} or document.keys() >= {"observation", "content"}
-    return is_older or ("id" in document and "timestamp" in document and "kind" in document)
+    keys = document.keys()
+    if document.get("source") in _SOURCES and keys >= {"id", "timestamp", "kind"}:
+        return True
+    is_sourced = ("source" in keys or "message" in keys) and "level" not in keys
+    return is_sourced and (keys >= {"action", "args"} or keys >= {"observation", "content"})
 
 
 def runs(document: Document) -> list[Document] | None:
@@ -56,6 +61,8 @@ class _Reader:
             yield from self._observation(event, event["observation"], event.get("extras"))
         elif event.get("action") is None:
             yield event
+        elif event.get("source") not in (*_SOURCES, None):
+            yield unknown_line(event, event["source"])
         elif event["action"] not in _QUIET_ACTIONS:
             yield from self._action(event, event["action"], event.get("args"))
 
@@ -128,5 +135,5 @@ def _arguments(given: Any) -> Any:
 
 def _with_exit_code(text: Any, about: Any) -> Any:
     """-1 is a command that still runs, such as a server."""
-    code = field(field(about, "metadata"), "exit_code") or field(about, "exit_code")
-    return f"Exit code {code}\n{as_text(text)}" if type(code) is int and code > 0 else text
+    code = count(field(field(about, "metadata"), "exit_code") or field(about, "exit_code"))
+    return f"Exit code {code}\n{as_text(text)}" if code else text

@@ -60,7 +60,7 @@ def _steps(steps: list[Document], history: list[Document]) -> Iterator[Document]
         if action and not _SUBMITS.match(action):
             own = _COMMAND.match(action)
             yield call(None, own[0] if own else "bash", {"command": action})
-            yield answer(None, output, failed=bool(_FAILED.search(output)))
+            yield answer(None, output, failed=bool(_FAILED.search(output.replace("\xa0", " "))))
 
 
 def _mini_messages(messages: list[Document]) -> Iterator[Document]:
