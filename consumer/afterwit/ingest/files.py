@@ -28,7 +28,7 @@ from afterwit.ingest.transcripts.opencode import OpenCodeLog
 from afterwit.ingest.transcripts.sessions import OpenRun, OpenRuns, SessionLog
 from afterwit.text.redaction import Redactor
 from afterwit.text.values import NotJson, as_text, read_json
-from afterwit.turns.events import Envelope, encode_event, read_envelope
+from afterwit.turns.events import Envelope, read_envelope, with_envelope
 
 _EXPECTED = "afterwit reads events, transcripts, agents' logs, OTLP and trace exports (docs/formats.md)"
 _OPENS_AS_OTLP = re.compile(rb'\{\s*"resource_?(?:[sS]pans|[lL]ogs)"')
@@ -233,7 +233,7 @@ class _Reader:
         elif shapes.claims_to_be_event(document):
             if seems_to_be := shapes.other_format(document):
                 raise Unreadable("unsupported", f"this seems to be {seems_to_be}")
-            yield from self._event(line, *read_envelope(encode_event(document)))
+            yield from self._event(line, *with_envelope(document))
         elif not (shapes.may_be_message(document) and self._keep_in_open_run(document, len(piece.data))):
             self.seems_to_be = self.seems_to_be or shapes.other_format(document) or shapes.described(document)
             yield FileProblem(self._name, line, "not_an_event", "an object that is no event", ignorable=True)
@@ -253,7 +253,7 @@ class _Reader:
 
     def _document(self, line: int, document: object) -> Iterator[Found]:
         try:
-            envelope, record = read_envelope(encode_event(document))
+            envelope, record = with_envelope(document)
         except Unreadable as error:
             yield FileProblem(self._name, line, error.cause, error.detail)
         else:

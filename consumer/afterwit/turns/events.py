@@ -72,6 +72,7 @@ class Event(msgspec.Struct, gc=False):
         return _decode_fields(self.record)
 
 
+_NESTED = frozenset({dict, list})
 _DECODE_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _decode_envelope = msgspec.json.Decoder(Envelope).decode
 _decode_event = msgspec.json.Decoder(Event).decode
@@ -154,10 +155,17 @@ def encode_event(document: object) -> bytes:
         raise Unreadable("not_an_event", "; ".join(problems)) from None
 
 
+def with_envelope(document: object) -> tuple[Envelope, bytes]:
+    """As `read_envelope`, for a parsed event."""
+    record = encode_event(document)
+    return _decode_envelope(record), record
+
+
 def _validated(document: dict[str, Any]) -> bytes:
     event = TraceEvent.model_validate(document)
+    fields = vars(event) | (event.model_extra or {})  # Far quicker than iterating over the model.
     return msgspec.json.encode(
-        {name: value for name, value in event if value is not None and name != "tool_name"}
+        {name: value for name, value in fields.items() if value is not None and name != "tool_name"}
     )
 
 
@@ -167,8 +175,8 @@ def _deeper_than(document: object, limit: int) -> bool:
         level = [
             child
             for parent in level
-            for child in (parent.values() if isinstance(parent, dict) else parent)  # type: ignore[attr-defined]
-            if isinstance(child, dict | list)
+            for child in (parent.values() if type(parent) is dict else parent)  # type: ignore[attr-defined]
+            if type(child) in _NESTED
         ]
         if not level:
             return False

@@ -46,9 +46,11 @@ _OTHER_ITEMS: Final = (
 )
 _SILENT_ITEMS: Final = ("reasoning", "mcp_list_tools", "item_reference", "compaction", "ghost_snapshot")
 _CONTENT_KEYS: Final = ("parts", "content", "contents", "refusal")
-_READ_KEYS: Final = frozenset(
-    {*_CONTENT_KEYS, "tool_calls", "toolCalls", "function_call", "toolInvocations", "invalid_tool_calls"}
+_CALL_KEYS: Final = (
+    *("tool_calls", "toolCalls", "function_call", "toolInvocations", "invalid_tool_calls"),
+    "additional_kwargs",
 )
+_READ_KEYS: Final = frozenset({*_CONTENT_KEYS, *_CALL_KEYS})
 _USUAL_KEYS: Final = _READ_KEYS | {"role", "type", "id", "name", "tool_call_id", "finish_reason", "tools"}
 _HOLDS_ACTIONS: Final = re.compile(
     r"(?i)(?:(?:tool|function)_?(?:call|use|result|response|output|invocation|execution)|action|observation)s?"
@@ -125,9 +127,10 @@ def parts_of(document: dict[str, Any], default_role: str | None = None) -> list[
         noun = "the role" if message.get("role") else "a message of the kind"
         name = message.get("role") or type_of(message) or "none"
         parts = [not_understood(noun, name, each.text) if isinstance(each, Said) else each for each in parts]
-    # LangChain and others repeat, in a list of their own, the calls that the content holds.
-    in_content = {part.call_id for part in parts if isinstance(part, Requested)}
-    parts += [part for part in _listed_calls(message) if part[0] not in in_content]
+    if any(map(message.get, _CALL_KEYS)):
+        # LangChain and others repeat, in a list of their own, the calls that the content holds.
+        in_content = {part.call_id for part in parts if isinstance(part, Requested)}
+        parts += [part for part in _listed_calls(message) if part[0] not in in_content]
     if message.keys() <= _USUAL_KEYS:
         return parts
     return parts + _unread_fields(message, has_calls=any(isinstance(each, Requested) for each in parts))
@@ -173,6 +176,9 @@ def _listed_calls(message: dict[str, Any]) -> Iterator[Part]:
 
 def _content(content: Any, role: str | None) -> Iterator[Part]:
     by_user = role != "assistant"
+    if content is None or isinstance(content, str):
+        yield from [Said(by_user, content)] if content and content.strip() else ()
+        return
     texts: list[str] = []
     parts: list[Part] = []
     for block in content if isinstance(content, list) else [content]:

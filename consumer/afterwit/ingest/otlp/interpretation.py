@@ -35,6 +35,7 @@ _OBSERVATION: Final = re.compile(r"\s*(?:Observation:|Call id:|<system-reminder>
 _NAMES_OUTPUT: Final = re.compile(
     r"(?i)[._](?:output|result|response|completion|return)s?(?:[._](?:value|text|content|body|messages))?$"
 )
+_LESSON_KEYS: Final = tuple(f"afterwit.lessons.{kind}" for kind in ("shown", "withheld", "text_versions"))
 _NOTHING: Final[tuple[Any, ...]] = (None, "", "null", "None", {}, [])
 _AGENT_WORDS: Final = re.compile(
     r"(?i)(?<![a-z])(?:llm|gen_?ai|prompts?|completions?|(?<!user.)agent|tool)(?![a-z])"
@@ -45,8 +46,8 @@ def interpret(span: RawSpan) -> SpanEvent:
     reading = read_span(span)
     role = _role(span, reading)
     event = skeleton(span, reading.get("error"))
-    event.shown, event.withheld = _lessons(span, "shown"), _lessons(span, "withheld")
-    event.text_versions = _lessons(span, "text_versions")
+    if not span.attributes.keys().isdisjoint(_LESSON_KEYS):
+        event.shown, event.withheld, event.text_versions = (_lessons(span.get(key)) for key in _LESSON_KEYS)
     if user := user_of(span):
         event.user_id = user
     if role is None and _AGENT_WORDS.search(" ".join(span.attributes)):
@@ -90,8 +91,7 @@ def skeleton(span: RawSpan, stated_error: Any = None) -> SpanEvent:
     )
 
 
-def _lessons(span: RawSpan, kind: str) -> list[str]:
-    stated = span.get(f"afterwit.lessons.{kind}")
+def _lessons(stated: Any) -> list[str]:
     return [str(each) for each in as_list(stated)] or (
         [stated] if isinstance(stated, str) and stated.replace(":", "").isalnum() else []
     )

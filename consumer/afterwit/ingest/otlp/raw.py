@@ -44,7 +44,10 @@ class RawSpan:
     is_log: bool = False
 
     def get(self, *keys: str) -> Any:
-        return first(self.attributes, *keys)
+        for key in keys:  # As `first` does, without a call: this is asked some thirty times a span.
+            if (value := self.attributes.get(key)) is not None and not is_placeholder(value):
+                return value
+        return None
 
 
 def is_root(parent_span_id: str | None, kind: int, flags: int) -> bool:

@@ -132,7 +132,7 @@ def _record(span: RawSpan) -> bytes:
 
 
 def _bounded(event: SpanEvent) -> bytes:
-    always = event.model_dump(include={"operation", "schema_version"})
+    always = {"operation": event.operation, "schema_version": event.schema_version}
     text_length, list_length = LONGEST_TEXT, _LIST_LENGTH
     while True:
         _shrink(event, text_length, list_length)
