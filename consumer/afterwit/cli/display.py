@@ -29,6 +29,7 @@ _NOTES = {
     "late_feedback": "feedback event(s) outside their turn, for `afterwit learn` to join",
     "bad_score": "feedback event(s) left out: the score is not a number from 0 to 1 (bad_score)",
     "bad_passed": "feedback event(s) left out: passed is not true or false (bad_passed)",
+    "gap_unknown_scale": "score(s) not used: declare their scale with --score NAME=WORST..BEST",
     "no_verdict": "feedback event(s) left out: neither passed nor a score is given (no_verdict)",
 }
 

@@ -11,7 +11,7 @@ from afterwit.mining.calls.activity import Activity
 from afterwit.mining.detectors import SUSPICIONS
 from afterwit.mining.signatures.recipe import signature_of
 from afterwit.text.redaction import Redactor
-from afterwit.turns.feedback import deciding_feedback, read_feedback
+from afterwit.turns.feedback import Scales, deciding_feedback, read_feedback
 
 REPORTED_FAILURE: Final = "reported_failure"
 REPORTED_SUCCESS: Final = "reported_success"
@@ -25,14 +25,14 @@ _KEPT_IN_A_SUCCESS: Final = 0.1
 _GUESSES: Final = SUSPICIONS.union(get_args(FailureMode))
 
 
-def feedback_in(activity: Activity, redactor: Redactor) -> Feedback | None:
+def feedback_in(activity: Activity, redactor: Redactor, scales: Scales | None = None) -> Feedback | None:
     """Feedback that cannot be read is passed over here; the stream counts it."""
     given = []
     if events := [event for event in activity.notes if event.operation == FEEDBACK]:
         redactor = activity.inform(redactor)
     for event in events:
         with suppress(Unreadable):
-            given.append(read_feedback(event, redactor))
+            given.append(read_feedback(event, redactor, scales))
     return deciding_feedback(given) if given else None
 
 

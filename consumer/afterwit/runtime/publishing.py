@@ -14,7 +14,7 @@ from afterwit.errors import Unreadable
 from afterwit.text.redaction import Redactor
 from afterwit.text.tool_names import LONGEST_NAME
 from afterwit.turns.events import canonical, read_envelope, read_event
-from afterwit.turns.feedback import read_feedback
+from afterwit.turns.feedback import Scales, read_feedback
 from afterwit.turns.records import Record
 
 SMALLEST_MESSAGE_LIMIT: Final = 16 << 10
@@ -70,11 +70,15 @@ def check_size(key: bytes, event: bytes, message_limit: int) -> None:
 
 
 def feedback_record(
-    event: bytes, redactor: Redactor, offset: int = 0, received_at: float | None = None
+    event: bytes,
+    redactor: Redactor,
+    offset: int = 0,
+    received_at: float | None = None,
+    scales: Scales | None = None,
 ) -> FeedbackRecord:
     """The record of a `feedback_received` event. Raises `Unreadable`."""
     envelope, event = read_envelope(event)
-    feedback = read_feedback(read_event(event), redactor.knowing([event]))
+    feedback = read_feedback(read_event(event), redactor.knowing([event]), scales)
     stated = epoch_seconds(envelope.timestamp)
     seconds = received_at if stated is None else stated
     # With no time of its own, only its place tells a word from the same word given again later.

@@ -26,6 +26,7 @@ from afterwit.settings.pipeline import PipelineSettings
 from afterwit.text.redaction import Redactor
 from afterwit.turns.assembly import Assembler, Buffer, GivenFeedback, SpanBuffer, limit_open_turns
 from afterwit.turns.checkpoint import Checkpoint
+from afterwit.turns.feedback import UnknownScale
 from afterwit.turns.records import PlainRecord, Record
 from afterwit.turns.turn import Turn
 
@@ -44,6 +45,7 @@ class Pipeline:
         self.judge = Judge(settings, self.redactor, self.metrics, dry_run=dry_run)
         self.assemblers: set[Assembler] = set()
         self.gaps = GapLog()
+        self.scales = settings.score_scales
         self.backlog = Backlog(settings, self.judge.audits)
         self._unchecked_bytes = 0
         self.metrics.open_turns.set_function(lambda: sum(each.open_turns for each in self.assemblers))
@@ -217,7 +219,13 @@ class Stream:
     def _record(self, given: GivenFeedback) -> None:
         received_at = given.time if self._topic else None
         try:
-            record = feedback_record(given.value, self._pipeline.redactor, given.offset, received_at)
+            record = feedback_record(
+                given.value, self._pipeline.redactor, given.offset, received_at, self._pipeline.scales
+            )
+        except UnknownScale as unknown:
+            if given.place != "handed_back":
+                self._output.counts["gap_unknown_scale"] += 1
+                self._pipeline.gaps.warn(Gap("unknown_scale", unknown.name))
         except Unreadable as problem:
             if given.place != "handed_back":  # That one was rejected when it came.
                 self._reject(PlainRecord(given.offset, 0, given.value), problem)

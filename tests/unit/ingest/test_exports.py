@@ -184,3 +184,28 @@ def scored(tmp_path, name, score):
 
 def test_a_score_with_a_plain_name_is_feedback(tmp_path):
     assert reflect(scored(tmp_path, "correctness", 0))[0][0]["feedback"]["passed"] is False
+
+
+@pytest.mark.parametrize(
+    ("name", "score", "scale", "passed"),
+    [
+        ("stars", 1, "1..5", False),
+        ("Stars", 4, "1..5", True),
+        ("pii_detection", 0, "1..0", True),
+        ("correctness", 1, "1..10", False),
+    ],
+)
+def test_a_score_counts_by_the_scale_that_is_declared(name, score, scale, passed, tmp_path):
+    [reflection], _ = reflect(scored(tmp_path, name, score), "--score", f"{name.lower()}={scale}")
+    assert reflection["feedback"]["passed"] is passed
+
+
+def test_any_other_score_is_counted_and_named_and_decides_nothing(tmp_path):
+    [reflection], done = reflect(scored(tmp_path, "pii_detection", 0))
+    assert (reflection["feedback"], done.returncode) == (None, 0)
+    assert all(words in done.stderr for words in ("pii_detection", "1 score(s) not used", "--score"))
+
+
+def test_a_scale_with_no_range_is_refused(tmp_path):
+    _, done = reflect(scored(tmp_path, "stars", 1), "--score", "stars=5")
+    assert (done.returncode, "NAME=WORST..BEST" in done.stderr) == (2, True)
