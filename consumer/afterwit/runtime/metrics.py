@@ -50,7 +50,7 @@ class Metrics(CritiqueMetrics):
         )
         self.trace_gaps = counter(
             "trace_gaps",
-            "Traces that look like an agent's and were not wholly read. The log names the instrumentation.",
+            "Traces that were not wholly read, and scores of an unknown scale. The log names the source.",
             "kind",
         )
         self.failures = counter("failures", "Failures in published turns.", "agent", "tool", "category")

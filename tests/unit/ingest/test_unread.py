@@ -28,6 +28,8 @@ def between(*middle):
         ([{"messages": between(), "steps": [{"did": "kept"}]}], "steps"),
         ([CLAUDE[0], {"type": "acme_step", "sessionId": "s", "result": "kept"}, CLAUDE[1]], "acme_step"),
         (between(REPLY, {"role": "user", "content": "<tool_response>kept</tool_response>"}), "plain text"),
+        (between({"role": "assistant", "blocks": [{"did": "kept"}], "additional_kwargs": {}}), "a message"),
+        (between({"role": "assistant", "content": "<tool_call>kept</tool_call>"}, CHAT[3]), "plain text"),
         (between(CHAT[2], {"role": "user", "content": "kept"}), "results"),
     ],
 )

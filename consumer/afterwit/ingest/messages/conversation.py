@@ -25,7 +25,8 @@ from afterwit.text.values import as_text
 
 _MOST_UNREAD: Final = 50
 _LONGEST_UNREAD: Final = 4_000
-# How agents that call tools in plain text are told the results.
+_IN_PLAIN_TEXT: Final = NotUnderstood("calls that are written as plain text", None)
+_ASKED_IN_TEXT: Final = re.compile(r"<tool_call|<function[=_]|<invoke ")
 _TOLD_IN_TEXT: Final = re.compile(
     r"\s*(?:(?:Observation|OBSERVATION):|EXECUTION RESULT of"
     r"|<(?:tool|function)_res|<returncode>|<observation>)"
@@ -141,7 +142,7 @@ class Conversation:
     def _say(self, said: Said) -> None:
         if said.by_user:
             if self._reply is not None and _TOLD_IN_TEXT.match(said.text):
-                self.note_unread(NotUnderstood("calls that are written as plain text", None))
+                self.note_unread(_IN_PLAIN_TEXT)
             self._emit(operations.USER_MESSAGE if self.events else operations.REQUEST, text=said.text)
         else:
             self._emit(operations.AGENT_MESSAGE, text=said.text)
@@ -159,6 +160,8 @@ class Conversation:
         self._emit(operations.CALL_STARTED, tool=call.tool, call_id=call.call_id, arguments=call.arguments)
 
     def _return(self, result: Returned) -> None:
+        if self._reply and not self.has_calls and _ASKED_IN_TEXT.search(self._reply["text"]):
+            self.note_unread(_IN_PLAIN_TEXT)
         self._has_results = True
         self._awaiting_approval.discard(result.call_id)
         result = (

@@ -50,8 +50,8 @@ _CALL_KEYS: Final = (
     *("tool_calls", "toolCalls", "function_call", "toolInvocations", "invalid_tool_calls"),
     "additional_kwargs",
 )
-_READ_KEYS: Final = frozenset({*_CONTENT_KEYS, *_CALL_KEYS})
-_USUAL_KEYS: Final = _READ_KEYS | {"role", "type", "id", "name", "tool_call_id", "finish_reason", "tools"}
+_OTHER_CONTENT_KEYS: Final = ("text", "blocks", "items", "body")
+_USUAL_KEYS: Final = {*_CONTENT_KEYS, *_CALL_KEYS, "role", "type", "id", "name", "tool_call_id", "finish_reason", "tools"}
 _HOLDS_ACTIONS: Final = re.compile(
     r"(?i)(?:(?:tool|function)_?(?:call|use|result|response|output|invocation|execution)|action|observation)s?"
 )
@@ -122,7 +122,7 @@ def parts_of(document: dict[str, Any], default_role: str | None = None) -> list[
     if role == "tool" and not any(isinstance(part, Returned | Requested) for part in parts):
         result = plain_result(field(message, *_CONTENT_KEYS, "result", "output", "text"))
         parts = [Returned(answered_id(message), tool_of(message), *with_error(message, result))]
-        return parts if result is not None else parts + _unread_fields(message)
+        return parts if result is not None else parts + _unread_fields(message, [])
     if role is None:
         noun = "the role" if message.get("role") else "a message of the kind"
         name = message.get("role") or type_of(message) or "none"
@@ -133,7 +133,7 @@ def parts_of(document: dict[str, Any], default_role: str | None = None) -> list[
         parts += [part for part in _listed_calls(message) if part[0] not in in_content]
     if message.keys() <= _USUAL_KEYS:
         return parts
-    return parts + _unread_fields(message, has_calls=any(isinstance(each, Requested) for each in parts))
+    return parts + _unread_fields(message, parts)
 
 
 def holds_content(document: dict[str, Any]) -> bool:
@@ -144,10 +144,12 @@ def holds_content(document: dict[str, Any]) -> bool:
     )
 
 
-def _unread_fields(message: dict[str, Any], has_calls: bool = False) -> list[Part]:
+def _unread_fields(message: dict[str, Any], parts: list[Part]) -> list[Part]:
     """Content that is kept under other keys than any known format's."""
     others = {name: value for name, value in message.items() if name not in _USUAL_KEYS and value}
-    if message.keys().isdisjoint(_READ_KEYS) and holds_content(others):
+    has_calls = any(isinstance(part, Requested) for part in parts)
+    is_elsewhere = message.keys().isdisjoint(_CONTENT_KEYS) or not others.keys().isdisjoint(_OTHER_CONTENT_KEYS)
+    if not parts and is_elsewhere and holds_content(others):
         name = type_of(message) or message.get("role") or next(iter(others))
         return [not_understood("a message of the kind", name, message)]
     return [
