@@ -25,7 +25,7 @@ _KEPT_IN_A_SUCCESS: Final = 0.1
 _GUESSES: Final = SUSPICIONS.union(get_args(FailureMode))
 
 
-def feedback_in(activity: Activity, redactor: Redactor, scales: Scales | None = None) -> Feedback | None:
+def feedback_in(activity: Activity, redactor: Redactor, scales: Scales) -> Feedback | None:
     """Feedback that cannot be read is passed over here; the stream counts it."""
     given = []
     if events := [event for event in activity.notes if event.operation == FEEDBACK]:

@@ -47,6 +47,7 @@ class Miner:
         self._actions = Actions(settings)
         self.ranker: Ranker | None = None
         self._excerpts = settings.excerpts
+        self._scales = settings.score_scales
         self._redactor = redactor
         self._name = Names(redactor)
 
@@ -101,7 +102,7 @@ class Miner:
         if self.ranker and (learned := self.ranker.agents.get(agent)):
             found.append(ranker_signal(learned, features_of(turn, activity.calls, found)))
             priority, ranked_by = priority_of(sum(signal.weight for signal in found)), self.ranker.version
-        if feedback := activity.notes and feedback_in(activity, redactor):
+        if feedback := activity.notes and feedback_in(activity, redactor, self._scales):
             found, signature = as_reported(feedback, found, path, signature)
             priority = priority_of(sum(signal.weight for signal in found))
 

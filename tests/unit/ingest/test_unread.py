@@ -60,6 +60,7 @@ def test_a_broken_line_leaves_its_conversation_unexamined(tmp_path):
             }
         ),
         between({"role": "assistant", "content": None, "provider_specific_fields": {"a": 1}}),
+        between({"role": "assistant", "reasoning_content": "So."}),
         between({"type": "reasoning", "summary": [{"text": "So."}]}),
         between({"level": "info", "message": "saved"}, {"record_type": "state"}),
         [CLAUDE[0], {"type": "new-title", "sessionId": "s", "title": "Orders"}, CLAUDE[1]],

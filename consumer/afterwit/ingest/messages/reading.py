@@ -51,7 +51,17 @@ _CALL_KEYS: Final = (
     "additional_kwargs",
 )
 _OTHER_CONTENT_KEYS: Final = ("text", "blocks", "items", "body")
-_USUAL_KEYS: Final = {*_CONTENT_KEYS, *_CALL_KEYS, "role", "type", "id", "name", "tool_call_id", "finish_reason", "tools"}
+_USUAL_KEYS: Final = {
+    *_CONTENT_KEYS,
+    *_CALL_KEYS,
+    "role",
+    "type",
+    "id",
+    "name",
+    "tool_call_id",
+    "finish_reason",
+    "tools",
+}
 _HOLDS_ACTIONS: Final = re.compile(
     r"(?i)(?:(?:tool|function)_?(?:call|use|result|response|output|invocation|execution)|action|observation)s?"
 )
@@ -139,7 +149,10 @@ def parts_of(document: dict[str, Any], default_role: str | None = None) -> list[
 def holds_content(document: dict[str, Any]) -> bool:
     """Whether an object of an unknown kind may tell what was said or done, and is not just bookkeeping."""
     return any(
-        value and isinstance(value, str | list | dict) and _HOLDS_CONTENT.search(name)
+        value
+        and isinstance(value, str | list | dict)
+        and _HOLDS_CONTENT.search(name)
+        and not name.startswith(("reasoning", "thinking"))
         for name, value in document.items()
     )
 
@@ -148,7 +161,9 @@ def _unread_fields(message: dict[str, Any], parts: list[Part]) -> list[Part]:
     """Content that is kept under other keys than any known format's."""
     others = {name: value for name, value in message.items() if name not in _USUAL_KEYS and value}
     has_calls = any(isinstance(part, Requested) for part in parts)
-    is_elsewhere = message.keys().isdisjoint(_CONTENT_KEYS) or not others.keys().isdisjoint(_OTHER_CONTENT_KEYS)
+    is_elsewhere = message.keys().isdisjoint(_CONTENT_KEYS) or not others.keys().isdisjoint(
+        _OTHER_CONTENT_KEYS
+    )
     if not parts and is_elsewhere and holds_content(others):
         name = type_of(message) or message.get("role") or next(iter(others))
         return [not_understood("a message of the kind", name, message)]
