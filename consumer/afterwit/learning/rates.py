@@ -21,6 +21,8 @@ from afterwit.store.rows import Counts, IssueRow
 
 Key = TypeVar("Key")
 
+# As a period's hours.
+ALL_TIME = 10**9
 Z_95, Z_99 = 1.96, 2.58
 
 _place = attrgetter("version", "dated", "hour")

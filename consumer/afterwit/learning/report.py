@@ -8,7 +8,7 @@ from afterwit.contracts.report import IssueRateChange, IssueTrend, RateChange, R
 from afterwit.learning.examiners import EXAMINERS
 from afterwit.learning.history import NotFound, Refused
 from afterwit.learning.issues.causes import agreement_of
-from afterwit.learning.rates import Z_95, Z_99, Measure, Sample, clear_change, measures_of
+from afterwit.learning.rates import ALL_TIME, Z_95, Z_99, Measure, Sample, clear_change, measures_of
 from afterwit.learning.releases import releases_of
 from afterwit.learning.turns.counting import release_name
 from afterwit.learning.window import HOUR, moment_of
@@ -68,8 +68,7 @@ def release_report(store: Store, agent: str | None, old: str, new: str) -> Repor
                 raise NotFound(f"{agents[0]} has no turn of release {version!r}; it has {_some_of(known)}")
             return _Part(Side(turns=0, release=version), lambda cell: cell.version == version)
 
-        # One period holds every hour.
-        return _report(db, agents[0], part(old), part(new), 0, 10**9)
+        return _report(db, agents[0], part(old), part(new), 0, ALL_TIME)
 
 
 def _agents(db: Transaction, agent: str | None) -> list[str]:

@@ -62,7 +62,8 @@ def issue_detail(store: Store, issue_id: str, trace_url: str | None = None) -> I
         row = find(db, issue_id)
         merges, releases = Merges(db), releases_of(db, [row.turn_agent])[row.turn_agent]
         members, (issue,) = merges.members(row.issue_id), _issues(db, [row.issue_id])
-        by_release = measures_of(db, [row])[row.issue_id].split(attrgetter("version"))
+        measure = measures_of(db, [row])[row.issue_id]
+        by_release = measure.split(attrgetter("version"))
         history = history_rows.of(db, "issue", members)
         return IssueDetail(
             **dict(issue),
@@ -74,7 +75,9 @@ def issue_detail(store: Store, issue_id: str, trace_url: str | None = None) -> I
                 )
                 for name in issue.versions
             ],
-            fix=FixEvidence(db, row, releases, merges).verdict() if row.decision == "resolved" else None,
+            fix=FixEvidence(db, row, measure, releases, merges).verdict()
+            if row.decision == "resolved"
+            else None,
             agreement=agreement_of(db, row.turn_agent)
             if "cause" in (row.kind, *merges.kinds_in(row.issue_id))
             else None,

@@ -17,6 +17,7 @@ from afterwit.learning.issues.filing import Merges
 from afterwit.learning.issues.fixes import FixEvidence
 from afterwit.learning.issues.states import refresh
 from afterwit.learning.issues.tallies import tally_afresh
+from afterwit.learning.rates import measures_of
 from afterwit.learning.releases import releases_of
 from afterwit.learning.turns.counting import last_turn, release_name
 from afterwit.store import history
@@ -47,7 +48,8 @@ def resolve(
             issue.resolved_in, issue.resolved_at = version, decision.decider.at
             issue.resolved_after = last_turn(db, StoreState(db))
             releases = releases_of(db, [issue.turn_agent])[issue.turn_agent]
-            issue.baseline = msgspec.json.encode(FixEvidence(db, issue, releases, Merges(db)).before).decode()
+            evidence = FixEvidence(db, issue, measures_of(db, [issue])[issue.issue_id], releases, Merges(db))
+            issue.baseline = msgspec.json.encode(evidence.before).decode()
             decision.make(issue, "resolved", version and f"in {version}", reason)
     return issue_detail(store, issue_id)
 

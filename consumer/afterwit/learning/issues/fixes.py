@@ -13,7 +13,7 @@ from afterwit.contracts.issues import Fix, FixVerdict
 from afterwit.learning.examiners import AUDIT, EXAMINERS, FEEDBACK, MINING
 from afterwit.learning.issues.causes import is_named
 from afterwit.learning.issues.filing import Merges
-from afterwit.learning.rates import Measure, Sample, clear_change, describe, measures_of
+from afterwit.learning.rates import ALL_TIME, Measure, Sample, clear_change, describe, measures_of
 from afterwit.learning.releases import Releases
 from afterwit.learning.window import HOUR, moment_of
 from afterwit.store import counts, traffic
@@ -34,10 +34,12 @@ _MOST_NAMED = 3
 class FixEvidence:
     """A resolved issue's turns before its fix, and after."""
 
-    def __init__(self, db: Transaction, issue: IssueRow, releases: Releases, merges: Merges) -> None:
+    def __init__(
+        self, db: Transaction, issue: IssueRow, measure: Measure, releases: Releases, merges: Merges
+    ) -> None:
+        """`measure` is by the hour. Where releases decide, a coarser one only misses a late comeback."""
         self._db, self._issue, self._releases, self._merges = db, issue, releases, merges
         self._fixed = releases.with_the_fix(issue)
-        measure = measures_of(db, [issue])[issue.issue_id]
         self._turns_before, self._turns_after = self._split(measure.turns, None)
         self._before, self._after = self._sides(issue, measure.seen)
         self.before, self.after = self._before.sample(), self._after.sample()
@@ -174,6 +176,28 @@ class FixEvidence:
 def _or_all_turns(sample: Sample) -> Sample:
     """Where no examined turn had it, those that were picked for looking bad show the least that it was."""
     return sample if sample.found else Sample.of_counts(sample.turns, sample.seen)
+
+
+def judge_fixes(
+    db: Transaction, issues: list[IssueRow], releases: dict[str, Releases], merges: Merges
+) -> None:
+    """Sets the state of resolved issues that may have been seen since."""
+
+    def judge(some: list[IssueRow], hours: int) -> None:
+        measures = measures_of(db, some, 0, hours)
+        for issue in some:
+            evidence = FixEvidence(db, issue, measures[issue.issue_id], releases[issue.turn_agent], merges)
+            issue.recurred, issue.state = (
+                evidence.after.seen > 0,
+                "regressed" if evidence.comeback else "resolved",
+            )
+
+    # Most show in their releases' sums, which are much quicker to read than each hour.
+    by_release = {
+        each.issue_id: each for each in issues if each.resolved_in and releases[each.turn_agent].first_seen
+    }
+    judge(list(by_release.values()), ALL_TIME)
+    judge([each for each in issues if each.issue_id not in by_release or each.state == "resolved"], 1)
 
 
 def has_gone(before: Sample, after: Sample) -> bool:

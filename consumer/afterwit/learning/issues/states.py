@@ -11,12 +11,12 @@ from afterwit.learning.history import AFTERWIT, Decider
 from afterwit.learning.issues.causes import is_named
 from afterwit.learning.issues.escalation import escalations
 from afterwit.learning.issues.filing import Merges, words_of
-from afterwit.learning.issues.fixes import FixEvidence
+from afterwit.learning.issues.fixes import judge_fixes
 from afterwit.learning.issues.tallies import CountedTurn
 from afterwit.learning.lessons.gate import borne_out
 from afterwit.learning.notices.outbox import notify
 from afterwit.learning.rates import measures_of
-from afterwit.learning.releases import Releases, releases_of
+from afterwit.learning.releases import releases_of
 from afterwit.learning.window import DAY
 from afterwit.settings.lessons import LearningRules
 from afterwit.store import counts, history
@@ -74,23 +74,26 @@ def refresh(
     issues = [replace(each) for each in stored.values()]
     sums = _sum_up(db, issues, merges)
     escalating = escalations(db, [each for each in issues if not each.decision], sums, counted, newest)
-    releases = releases_of(db, {each.turn_agent for each in issues if each.decision == "resolved"})
+    for issue in issues:
+        known = [time for time in (issue.first_seen, issue.last_seen) if time is not None]
+        if times := [*known, *(new_times or {}).get(issue.issue_id, ())]:
+            issue.first_seen, issue.last_seen = min(times), max(times)
+    back_in = _judge_resolved(db, [each for each in issues if each.decision == "resolved"], sums, merges)
     news: list[tuple[NoticeType, IssueRow, list[str]]] = []
     for issue in issues:
-        key, state_before = issue.issue_id, issue.state
-        known = [time for time in (issue.first_seen, issue.last_seen) if time is not None]
-        if times := [*known, *(new_times or {}).get(key, ())]:
-            issue.first_seen, issue.last_seen = min(times), max(times)
+        key, state_before = issue.issue_id, stored[issue.issue_id].state
         issue.borne_out = borne_out(issue.seen, issue.transient, issue.days, min_turns).passed
-        back_in = []
-        if issue.decision == "resolved":
-            back_in = _judge_fix(db, issue, sums[key], releases[issue.turn_agent], merges)
-        elif issue.decision or key in escalating.lasting:
-            issue.state = issue.decision or "escalating"
-        else:
+        if issue.decision == "ignored":
+            issue.state = "ignored"
+        elif key in escalating.lasting:
+            issue.state = "escalating"
+        elif not issue.decision:
             issue.state = "new" if issue.first_seen is None or issue.first_seen >= new_since else "ongoing"
         issue.closed = issue.state in ("resolved", "ignored")
-        news += [(kind, issue, back_in) for kind in _news(issue, state_before, min_turns, newest or now)]
+        news += [
+            (kind, issue, back_in.get(key, []))
+            for kind in _news(issue, state_before, min_turns, newest or now)
+        ]
         news += [("issue.escalating", issue, [])] * escalating.begun[key]
     issue_rows.save(db, [each for each in issues if each != stored[each.issue_id]], *_KEPT_CURRENT)
     changes = ((kind.removeprefix("issue."), issue) for kind, issue, _ in news if kind != "issue.new")
@@ -126,16 +129,20 @@ def _sum_up(db: Transaction, issues: list[IssueRow], merges: Merges) -> dict[str
     return sums
 
 
-def _judge_fix(
-    db: Transaction, issue: IssueRow, sums: list[Tally], releases: Releases, merges: Merges
-) -> list[str]:
-    """Sets a resolved issue's state. Returns the releases with the fix that it is seen in."""
-    fixed, seen_in = releases.with_the_fix(issue), {row.version for row in sums}
-    back_in = [version for version in fixed or () if version in seen_in]
-    lately = (issue.last_seen or 0) > (issue.resolved_at or 0) or not all(row.dated for row in sums)
-    evidence = FixEvidence(db, issue, releases, merges) if (lately if fixed is None else back_in) else None
-    issue.recurred = bool(evidence and evidence.after.seen)
-    issue.state = "regressed" if evidence and evidence.comeback else "resolved"
+def _judge_resolved(
+    db: Transaction, issues: list[IssueRow], sums: dict[str, list[Tally]], merges: Merges
+) -> dict[str, list[str]]:
+    """Sets their states. Returns, for each, the releases with the fix that it is seen in."""
+    releases, back_in, suspects = releases_of(db, {issue.turn_agent for issue in issues}), {}, []
+    for issue in issues:
+        fixed, own = releases[issue.turn_agent].with_the_fix(issue), sums[issue.issue_id]
+        seen_in = {row.version for row in own}
+        back_in[issue.issue_id] = [version for version in fixed or () if version in seen_in]
+        lately = (issue.last_seen or 0) > (issue.resolved_at or 0) or not all(row.dated for row in own)
+        issue.state, issue.recurred = "resolved", False
+        if lately if fixed is None else back_in[issue.issue_id]:
+            suspects.append(issue)
+    judge_fixes(db, suspects, releases, merges)
     return back_in
 
 
