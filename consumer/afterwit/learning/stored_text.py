@@ -21,6 +21,7 @@ _NOT_IN_AN_OUTLINE = {"operation", "kind", "schema_version", "cut", "lessons", "
 _FREE_TEXT = {"title", "error", "pattern", "action", "repair", "lesson", "comment", *_PROSE}
 # In log-odds. Beyond this, a priority is 0 or 1 anyway.
 _GREATEST_WEIGHT = 20
+_NESTING = {dict, list}
 _ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=str)
 
 
@@ -55,7 +56,7 @@ def _cleaned(value: Any, is_text: bool) -> Any:
         if "weight" in value and not is_text:
             value["weight"] = min(_GREATEST_WEIGHT, max(-_GREATEST_WEIGHT, value["weight"]))
         for name, each in value.items():
-            if each and (is_text or name in _FREE_TEXT or isinstance(each, dict | list)):
+            if each and (is_text or name in _FREE_TEXT or type(each) in _NESTING):
                 value[name] = _cleaned(each, is_text or name in _FREE_TEXT)
     elif isinstance(value, list):
         return [_cleaned(each, is_text) for each in value]

@@ -11,6 +11,8 @@ from afterwit.store.rows import EvidenceRow, LessonRow, StateValue, SuccessesRow
 from afterwit.store.tables import evidence, issues, lessons, state, successes, traces
 
 _WITH_ISSUES = lessons.outerjoin(issues, issues.c.issue_id == lessons.c.lesson_id)
+# Asked for equal ids, SQLite takes the key and reads each issue's whole row, not `issues_for_lessons`.
+_BY_INDEX = lessons.outerjoin(issues, issues.c.issue_id.between(lessons.c.lesson_id, lessons.c.lesson_id))
 _WORST_FIRST = issues.c.harm.desc().nulls_last(), issues.c.seen.desc().nulls_last(), lessons.c.lesson_id
 _UNDECIDED = lessons.c.decision.is_(None)
 _READY = lessons.c.fit & func.coalesce(issues.c.borne_out, True)
@@ -57,7 +59,7 @@ def ranked_ids(
     db: Connection, agent: str | None, shelf: str | None, status: str | None, limit: int | None, offset: int
 ) -> list[str]:
     """The most harmful failure comes first."""
-    query = _listed(agent, lessons.c.lesson_id)
+    query = _listed(db, agent, lessons.c.lesson_id)
     if shelf:
         query = query.where(_SHELVES[shelf])
     if status:
@@ -67,7 +69,7 @@ def ranked_ids(
 
 def count_by_status(db: Connection, agent: str | None = None) -> Sequence[tuple[Status, str, int]]:
     """Numbers of lessons, each after a status and a scope, which several may share."""
-    query = _listed(agent, _STATUS, lessons.c.scope, func.count())
+    query = _listed(db, agent, _STATUS, lessons.c.scope, func.count())
     return db.execute(query.group_by(*lessons.c["decision", "scope", "fit"], issues.c.borne_out)).all()
 
 
@@ -125,6 +127,10 @@ def put_trace_counts(db: Connection, changed: Sequence[TraceRow]) -> None:
     sql.put(db, traces, changed)
 
 
-def _listed(agent: str | None, *columns: Any) -> Any:
-    query = select(*columns).select_from(_WITH_ISSUES).where(_LISTED)
+def _listed(db: Connection, agent: str | None, *columns: Any) -> Any:
+    query = (
+        select(*columns)
+        .select_from(_BY_INDEX if db.dialect.name == "sqlite" else _WITH_ISSUES)
+        .where(_LISTED)
+    )
     return query if agent is None else query.where(lessons.c.agent == agent)

@@ -35,9 +35,16 @@ class FixEvidence:
     """A resolved issue's turns before its fix, and after."""
 
     def __init__(
-        self, db: Transaction, issue: IssueRow, measure: Measure, releases: Releases, merges: Merges
+        self,
+        db: Transaction,
+        issue: IssueRow,
+        measure: Measure,
+        releases: Releases,
+        merges: Merges,
+        is_hourly: bool = True,
     ) -> None:
-        """`measure` is by the hour. Where releases decide, a coarser one only misses a late comeback."""
+        """Where releases decide, `measure` need not be hourly, but a late comeback is then missed."""
+        self._is_hourly = is_hourly
         self._db, self._issue, self._releases, self._merges = db, issue, releases, merges
         self._fixed = releases.with_the_fix(issue)
         self._turns_before, self._turns_after = self._split(measure.turns, None)
@@ -115,7 +122,7 @@ class FixEvidence:
                 yield f"in {version}", by_release[version].sample()
         yield "after", self.after
         examiner, examined, found = self._after.examiner, 0, 0
-        by_hour = self._after.split(attrgetter("hour"))
+        by_hour = self._after.split(attrgetter("hour")) if self._is_hourly else {}
         for hour in sorted(by_hour, reverse=True):
             examined += sum(map(examiner.examined_in, by_hour[hour].turns))
             found += sum(map(examiner.examined_in, by_hour[hour].seen))
@@ -186,7 +193,9 @@ def judge_fixes(
     def judge(some: list[IssueRow], hours: int) -> None:
         measures = measures_of(db, some, 0, hours)
         for issue in some:
-            evidence = FixEvidence(db, issue, measures[issue.issue_id], releases[issue.turn_agent], merges)
+            evidence = FixEvidence(
+                db, issue, measures[issue.issue_id], releases[issue.turn_agent], merges, hours == 1
+            )
             issue.recurred, issue.state = (
                 evidence.after.seen > 0,
                 "regressed" if evidence.comeback else "resolved",
