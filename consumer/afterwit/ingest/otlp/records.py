@@ -58,8 +58,8 @@ def read_request(payload: bytes) -> OtlpRequest:
         raise Unreadable("not_otlp", "not OTLP traces or logs: no span has valid ids and times")
     if rejected := len(spans) - len(placed):
         _log.warning("left out spans or GenAI logs that have no valid id or time", extra={"spans": rejected})
-    traces = {span.trace_id for span in placed} if rejected else set()
-    lost = {span.trace_id for span in spans if span.trace_id in traces and not _has_ids(span)}
+    lost = {span.trace_id for span in spans if rejected and span.attributes and not _has_ids(span)}
+    lost &= {span.trace_id for span in placed}
     return OtlpRequest([*map(_loss, sorted(lost)), *records_of(placed)], rejected)
 
 

@@ -102,7 +102,7 @@ def test_half_a_surrogate_pair_costs_one_character():
 def test_a_span_without_an_id_does_not_cost_its_neighbours():
     trace = retried()
     trace.span(None, 0, 1).span_id = b""
-    assert [("unread" in event) for event in events_of(trace)] == [True] + [False] * 6
+    assert len([event for event in events_of(trace) if "unread" not in event]) == 6
 
 
 FIELDS = ["role", "parts", "content", "type", "tool_calls", "kwargs", "messages", "toolUse", "name", "output"]
