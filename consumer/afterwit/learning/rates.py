@@ -130,6 +130,8 @@ def measures_of(
     measures = {}
     for is_audit, periods in (False, (first_hour, hours)), (True, (0, 1)):
         some = [issue for issue in issues if (issue.examiner == AUDIT.name) == is_audit]
+        if not some:
+            continue
         turns = traffic.of_agents(db, {issue.turn_agent for issue in some}, traffic.ALL, *periods)
         seen = counts.of_issues(db, (issue.issue_id for issue in some), *periods)
         for issue in some:

@@ -51,7 +51,7 @@ def escalations(
     """`counted` are the batch's dated turns, which are stored already. Keeps `escalated_at` current."""
     found = Escalations(set(), Counter())
     first_hour = int((counted[0].newest if counted else newest) // HOUR) - max(_RECENT_HOURS) + 1
-    for examiner in EXAMINERS.values():
+    for examiner in map(EXAMINERS.__getitem__, {issue.examiner for issue in issues}):
         own = {issue.issue_id: issue for issue in issues if issue.examiner == examiner.name}
         totals = {key: sum(examiner.examined_in(row) for row in sums[key] if row.dated) for key in own}
         common = (key for key in own if totals[key] >= _FEWEST_TURNS)

@@ -35,7 +35,8 @@ def join_feedback(
     turns.add_feedback(counter.db, added)
     traces = {row.trace for row in added} | {each.after.turn.trace for each in counter.counted}
     given = turns.feedback_on(counter.db, traces)
-    _join(counter, given)
+    if given:
+        _join(counter, given)
     joined = sum(row.digest in new and row.turn is not None for row in given)
     return +Counter(joined=joined, unknown_trace=len(new) - joined, repeated=len(records) - len(new))
 
