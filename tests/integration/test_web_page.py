@@ -94,6 +94,15 @@ def test_each_of_500_ready_lessons_can_be_reached_and_a_link_leads_to_its_own(st
     expect(page.get_by_role("heading", name="Not found")).to_be_visible()
 
 
+def test_an_active_lesson_with_a_real_example_is_flagged(store, reviewers):
+    activate(store)
+    basis = '{"kind": "repair", "example": {"trace_id": "t", "request": null, "call": "lookup"}}'
+    with store.writing() as db:
+        db.exec_driver_sql(f"UPDATE lessons SET basis = '{basis}'")
+    expect(reviewers.open("lessons?shelf=active").get_by_text("from a real turn")).to_be_visible()
+    expect(reviewers.open(f"lessons/{LESSON}").get_by_text("Review this lesson.")).to_be_visible()
+
+
 def test_the_second_of_two_reviewers_is_told_what_changed(store, reviewers):
     learn(store, recurring())
     second, first = reviewers.open(f"lessons/{LESSON}", "bob"), reviewers.open(f"lessons/{LESSON}", "ada")
