@@ -11,7 +11,8 @@ COPY pyproject.toml README.md ./
 COPY consumer consumer
 RUN pip wheel --no-cache-dir --no-index --find-links wheels --no-deps --wheel-dir dist . \
     && python -m venv --without-pip /opt/afterwit \
-    && pip --python /opt/afterwit/bin/python install --no-cache-dir --no-index --find-links wheels dist/*.whl
+    && pip --python /opt/afterwit/bin/python install --no-cache-dir --no-index --find-links wheels \
+        "$(echo dist/*.whl)[policies]"
 
 FROM base
 RUN useradd --uid 10001 --user-group --no-create-home --home-dir /data afterwit \

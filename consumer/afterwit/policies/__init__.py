@@ -1,0 +1,1 @@
+"""Rules that operators state in CEL: their file, their evaluation on turns, trials and drafts."""
