@@ -57,7 +57,12 @@ def test_turns_that_agree_give_the_rule_and_a_made_up_example(store):
             'call book_desk with {"desk": 24, "day": "25.04.2031"}',
         ),
         ({"id": 41}, {"id": "T00041"}, 'for "Book desk 7.", call book_desk with {"id": "T00007"}'),
-        ({"id": 41}, {"id": 41, "note": "Ann's"}, ""),
+        ({"id": 41}, {"id": 41, "notes": ["Ann's"]}, ""),
+        (
+            {"id": 41},
+            {"id": 41, "org": "initech"},
+            'for "Book desk: id 24, org harbor.", call book_desk with {"id": 24, "org": "harbor"}',
+        ),
     ],
 )
 def test_an_example_is_a_whole_call_or_there_is_none(store, failed, worked, example):

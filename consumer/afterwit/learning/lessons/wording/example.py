@@ -18,8 +18,12 @@ _PLAIN_NAME = re.compile(r"[\w-]+")
 _DIGITS = re.compile(r"\d+")
 
 
-def example_of(tool: str, edits: Sequence[Edit], forms: Forms) -> str | None:
-    """`forms` are those of the failed calls. None if no whole call that shows the rule can be made up."""
+def example_of(tool: str, edits: Sequence[Edit], forms: Forms, worked: Forms) -> str | None:
+    """Takes the forms of a failed call and of one that worked. None if no whole call can be made up."""
+    # Where the value of a new argument may not be named, the request gives it.
+    asked_for = [edit for edit in edits if edit.kind == "added" and not edit.new and edit.argument in worked]
+    forms = forms and forms | {name: worked[name] for edit in asked_for if (name := edit.argument)}
+    edits = [edit for edit in edits if edit not in asked_for or not forms]
     forms = forms or {edit.old or edit.argument or "": "digits 5" for edit in edits if edit.kind != "added"}
     given = {name: _made_up(form, word) for (name, form), word in zip(forms.items(), _WORDS, strict=False)}
     asked = {name: str(value) for name, value in given.items()}

@@ -46,20 +46,19 @@ def best_proposal(
         sound = (each for each in _proposals(sighting) if each.author == "rules" or is_sound(each.text))
         return next(sound, _NO_PROPOSAL)
 
-    best = (
-        present
-        if present and is_sound(present.text)
-        else first_of(sightings[0])
-        if sightings
-        else _NO_PROPOSAL
-    )
+    if present and is_sound(present.text):
+        best = present
+    else:
+        best = first_of(sightings[0]) if sightings else _NO_PROPOSAL
     for sighting in islice(filter(lambda each: may_improve(best, each), sightings), _MOST_TRIED):
         best = max(best, first_of(sighting), key=lambda each: _merit(each, sighting))
     return best
 
 
 def may_improve(present: Proposal, sighting: Sighting) -> bool:
-    return _merit(present, sighting) < (True, _WORST_TO_BEST.index(_best_author(sighting)))
+    if (author := _best_author(sighting)) == present.author == "rules":
+        return False
+    return _merit(present, sighting) < (True, _WORST_TO_BEST.index(author))
 
 
 def was_searched_for_a_repair(sighting: Sighting) -> bool:

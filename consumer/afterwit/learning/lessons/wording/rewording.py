@@ -134,10 +134,11 @@ def _proposal(
     text, basis = teacher.teaching(with_example)
     if text and basis.kind == "repair":
         return Proposal("agent", text, "rules", basis)
-    written = (
-        present._replace(basis=None) if present and (present.author != "rules" or not present.basis) else None
-    )
-    proposal = best_proposal(written, sightings, lambda each: teacher.allows(bans_in(each, subject)))
+    if present and present.author != "rules":
+        present = present._replace(basis=None)
+    elif present and present.basis and (present.basis.kind != "none" or present.basis.excused):
+        present = None
+    proposal = best_proposal(present, sightings, lambda each: teacher.allows(bans_in(each, subject)))
     is_vague = text and proposal.scope == "agent" and not names(proposal.text, subject)
     if (proposal.author != "rules" and not is_vague) or not any(map(was_searched_for_a_repair, sightings)):
         return proposal

@@ -65,7 +65,8 @@ class Teacher:
             return Teaching(None, self.counted(Basis(kind="none")))
         shown = chosen[0].cases
         is_plain_call = with_example and not any(case.action for case in shown)
-        example = example_of(self._tool, edits, _usual_forms(shown)) if is_plain_call else None
+        worked = self._successes[-1].forms if self._successes else {}
+        example = example_of(self._tool, edits, _usual_forms(shown), worked) if is_plain_call else None
         is_shown = example and len(rule) + len(example) < MAX_TEXT
         return Teaching(f"{rule} {example}" if is_shown else rule, self.counted(basis))
 
