@@ -44,6 +44,7 @@ DEFAULT_AGENT: Final = "default"
 MAX_ID_LENGTH: Final = 1024
 
 _YEAR_5000 = 9.5e10
+_as_json = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
 
 
 def epoch_seconds(timestamp: float | str | None) -> float | None:
@@ -69,7 +70,7 @@ def _id(value: Any) -> Any:
 
 
 def read_text(value: Any) -> str | None:
-    return value if value is None or isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return value if value is None or isinstance(value, str) else _as_json(value)
 
 
 def read_flag(value: Any) -> bool | None:

@@ -79,6 +79,18 @@ class NewestMessages:
                 self._size -= self._kept.popleft()[1]
                 self._cut = True
 
+    def add_earlier(self, newest_first: Iterable[Part]) -> None:
+        """Takes no more of the parts than there is room for."""
+        for part in newest_first:
+            self._cut |= isinstance(part, NotUnderstood)
+            if isinstance(part, Said | Requested | Returned):
+                message, size = self._sized_message(part)
+                if self._size + size > _ROOM or len(self._kept) == MOST_MESSAGES:
+                    self._cut = True
+                    return
+                self._kept.appendleft((message, size))
+                self._size += size
+
     def as_history(self) -> list[dict[str, Any]]:
         return [CUT] * self._cut + [message for message, _ in self._kept]
 

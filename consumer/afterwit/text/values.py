@@ -4,7 +4,6 @@ import hashlib
 import json
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any, Final
 
 import msgspec
@@ -124,8 +123,10 @@ def parsed(text: str) -> Any:
 def unpacked(value: Any) -> Any:
     """The object or array that a text holds as JSON. Anything else stays as it is, Python's `repr` too."""
     if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
-        with suppress(NotJson):
+        try:
             return read_json(value)
+        except NotJson:
+            pass
     return value
 
 

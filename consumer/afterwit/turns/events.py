@@ -1,5 +1,6 @@
 """Reads event records. Plain ones take msgspec's fast path; `TraceEvent` normalises the rest."""
 
+from contextlib import suppress
 from typing import Annotated, Any, Final
 
 import msgspec
@@ -16,6 +17,7 @@ MAX_DEPTH: Final = 200
 OWN_OPERATIONS: Final = frozenset({REFLECTION_CREATED, FEEDBACK_RECORDED, DEAD_LETTER})
 
 _Id = Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_ID_LENGTH)]
+_Step = Annotated[int, msgspec.Meta(ge=-(2**62), le=2**62)]
 
 
 class Envelope(msgspec.Struct, gc=False):
@@ -23,7 +25,7 @@ class Envelope(msgspec.Struct, gc=False):
 
     trace_id: _Id
     operation: str
-    step: Annotated[int, msgspec.Meta(ge=-(2**62), le=2**62)] | None = None
+    step: _Step | None = None
     timestamp: float | str | None = None
     turn_id: _Id | None = None
     tool_name: None = None  # Any value fails the fast path, so that the alias gets normalised.
@@ -72,6 +74,26 @@ class Event(msgspec.Struct, gc=False):
         return _decode_fields(self.record)
 
 
+# The values that `TraceEvent` would leave as they are, where its types alone do not say so.
+_NORMAL_VALUES: Final[dict[str, Any]] = {
+    "trace_id": _Id,
+    "operation": Annotated[str, msgspec.Meta(pattern=r"\A[a-z_.]+\Z")],
+    "step": _Step | None,
+    "timestamp": float | Annotated[str, msgspec.Meta(min_length=1)] | None,
+    "turn_id": _Id | None,
+    "latency_ms": Annotated[float, msgspec.Meta(ge=0, le=1e300)] | None,
+}
+# An event that needs no normalising. It is written as `TraceEvent` would write it, in a fifth of the time.
+_Normal: Final = msgspec.defstruct(
+    "Normal",
+    [
+        (name, _NORMAL_VALUES.get(name, field.annotation), msgspec.NODEFAULT if field.is_required() else None)
+        for name, field in TraceEvent.model_fields.items()
+    ],
+    omit_defaults=True,
+    forbid_unknown_fields=True,
+)
+
 _NESTED = frozenset({dict, list})
 _DECODE_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _decode_envelope = msgspec.json.Decoder(Envelope).decode
@@ -83,16 +105,17 @@ def read_envelope(record: bytes) -> tuple[Envelope, bytes]:
     """Returns the envelope and the record in normal form, or raises `Unreadable`."""
     try:
         envelope = _decode_envelope(record)
-        # Few brackets rule out deep nesting. `replace` counts them four times as fast as `count`.
-        if envelope.operation.islower() and (
-            len(record) < 2 * MAX_DEPTH
-            or len(record) - len(record.replace(b"{", b"").replace(b"[", b"")) <= MAX_DEPTH
-        ):
+        if envelope.operation.islower() and (len(record) < 2 * MAX_DEPTH or _has_few_brackets(record)):
             return envelope, record
     except _DECODE_ERRORS:
         pass
     record = normalise(record)
     return _decode_envelope(record), record
+
+
+def _has_few_brackets(record: bytes) -> bool:
+    """That rules out deep nesting. `replace` counts them four times as fast as `count`."""
+    return len(record) - len(record.replace(b"{", b"").replace(b"[", b"")) <= MAX_DEPTH
 
 
 def read_event(record: bytes) -> Event:
@@ -140,6 +163,11 @@ def encode_event(document: object) -> bytes:
     """Validates a parsed event and returns its record in normal form, or raises `Unreadable`."""
     if not isinstance(document, dict):
         raise Unreadable("not_an_event", f"an event is a JSON object, not {type(document).__name__}")
+    with suppress(ValueError, RecursionError, TypeError):
+        record = msgspec.json.encode(msgspec.convert(document, _Normal))
+        is_shallow = _has_few_brackets(record) or not _deeper_than(document, MAX_DEPTH)
+        if is_shallow and document["operation"] not in OWN_OPERATIONS:
+            return record
     if _deeper_than(document, MAX_DEPTH):
         raise Unreadable("too_deep", f"nested deeper than {MAX_DEPTH} levels")
     if str(document.get("operation")) in OWN_OPERATIONS:

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from afterwit.contracts.spans import SpanEvent
 from afterwit.ingest.gaps import Gap
 from afterwit.ingest.otlp.calls import UNNAMED, SpanCall
 from afterwit.ingest.otlp.raw import NO_DETAIL
+from afterwit.ingest.otlp.span_event import SpanEvent
 
 
 def find_gaps(spans: dict[str, SpanEvent], calls: list[SpanCall], has_turn: bool) -> Iterator[Gap]:

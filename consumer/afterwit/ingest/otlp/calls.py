@@ -13,7 +13,6 @@
   that the block never reached count as asked for.
 """
 
-import json
 import re
 from bisect import bisect_left
 from collections import defaultdict
@@ -21,12 +20,12 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from itertools import accumulate
 
-from afterwit.contracts.spans import CallResult, SpanEvent
 from afterwit.ingest.otlp.endings import best_error
 from afterwit.ingest.otlp.joining import fill_in
 from afterwit.ingest.otlp.raw import NO_DETAIL
+from afterwit.ingest.otlp.span_event import CallResult, SpanEvent
 from afterwit.ingest.otlp.tree import Node
-from afterwit.text.values import unpacked
+from afterwit.text.values import canonical, unpacked
 
 UNNAMED = "unknown"
 # smolagents' own name for running a model's code.
@@ -172,7 +171,10 @@ class _Ledger:
                 # pydantic-ai gives every call that runs a span, so it needs no text to tell.
                 unspoken = told.result is None and span.source == "pydantic-ai"
                 refused = told.failed or unspoken or bool(_REFUSAL.match(told.result or ""))
-                call.told, call.told_ns = told.model_copy(update={"failed": refused}), span.start_ns
+                call.told = CallResult(
+                    call_id=told.call_id, tool=told.tool, result=told.result, failed=refused
+                )
+                call.told_ns = span.start_ns
         self._last_model[node.owner] = node
         calls = [
             SpanCall(asked.tool, asked.call_id, asked.arguments, node.agent, node) for asked in span.requested
@@ -290,20 +292,14 @@ class _Ledger:
 
 def _keys(tool: str, call_id: str | None, arguments: str | None, step: Node | None) -> list[Hashable]:
     """From the surest match to the loosest: not every tool span has an id, and ids repeat."""
+    written = canonical([unpacked(arguments)])
     surest: list[Hashable] = [("call", tool, call_id)] if call_id else []
     return [
         *surest,
-        ("arguments", tool, step, _canonical(arguments)),
+        ("arguments", tool, step, written),
         ("sibling", tool, step),
         ("tool", tool),
     ]
-
-
-def _canonical(arguments: str | None) -> str | None:
-    try:
-        return json.dumps(unpacked(arguments), sort_keys=True)
-    except RecursionError:
-        return arguments
 
 
 def _culprit(error: str) -> str:

@@ -1,10 +1,11 @@
 """Makes a span event of what the dialects find in one span."""
 
 import re
+from functools import lru_cache
 from typing import Any, Final
 
 from afterwit.contracts.events import read_number
-from afterwit.contracts.spans import Role, SpanEvent
+from afterwit.contracts.spans import Role
 from afterwit.ingest.messages import bodies
 from afterwit.ingest.messages.conversation import unread_event
 from afterwit.ingest.messages.parts import NotUnderstood, not_understood
@@ -23,7 +24,8 @@ from afterwit.ingest.otlp.raw import (
     is_placeholder,
     unquoted,
 )
-from afterwit.text.values import unpacked
+from afterwit.ingest.otlp.span_event import SpanEvent, new_span_event
+from afterwit.text.values import as_text, unpacked
 
 # LangGraph and LangChain end a run that is out of steps with one of these in the model's place.
 _OUT_OF_STEPS: Final = re.compile(
@@ -36,6 +38,7 @@ _NAMES_OUTPUT: Final = re.compile(
     r"(?i)[._](?:output|result|response|completion|return)s?(?:[._](?:value|text|content|body|messages))?$"
 )
 _LESSON_KEYS: Final = tuple(f"afterwit.lessons.{kind}" for kind in ("shown", "withheld", "text_versions"))
+_LONGEST_REMEMBERED: Final = 200_000
 _NOTHING: Final[tuple[Any, ...]] = (None, "", "null", "None", {}, [])
 _AGENT_WORDS: Final = re.compile(
     r"(?i)(?<![a-z])(?:llm|gen_?ai|prompts?|completions?|(?<!user.)agent|tool)(?![a-z])"
@@ -77,17 +80,18 @@ def interpret(span: RawSpan) -> SpanEvent:
 
 def skeleton(span: RawSpan, stated_error: Any = None) -> SpanEvent:
     """The span's place in its trace, and how it ended."""
-    ended = ending(span, event_text(stated_error))
-    return SpanEvent(
+    stated = event_text(stated_error)
+    ended, end_ns = ending(span, stated), max(span.start_ns, span.end_ns)
+    return new_span_event(
         trace_id=span.trace_id,
         span_id=span.span_id,
         parent_span_id=span.parent_span_id,
         root=span.root,
-        timestamp=max(span.start_ns, span.end_ns) / 1e9 or None,
+        timestamp=end_ns / 1e9 or None,
         start_ns=span.start_ns,
-        end_ns=max(span.start_ns, span.end_ns),
+        end_ns=end_ns,
         ending=ended,
-        error=None if ended else error_text(span, event_text(stated_error)),
+        error=None if ended else error_text(span, stated),
     )
 
 
@@ -157,14 +161,24 @@ def _unknown_output(span: RawSpan) -> NotUnderstood | None:
 
 def _finish_reason(reading: Reading) -> str | None:
     stated = reading.get("finish_reason")
-    return event_text(next(iter(as_list(stated)), None) if isinstance(unpacked(stated), list) else stated)
+    return event_text(next(iter(listed), None) if isinstance(listed := unpacked(stated), list) else stated)
 
 
 def _read_setup(reading: Reading, event: SpanEvent) -> None:
     stated = reading.get("instructions") or messages.instructions_in(reading.get("messages") or [])
     event.instructions = event_text(bodies.instructions_of(stated))
-    tools = bodies.declared_tools(unpacked(reading.get("tools")))
-    event.declared_tools = event_text(tools) if tools else None
+    event.declared_tools = _declared_tools(reading.get("tools"))
+
+
+def _declared_tools(given: Any) -> str | None:
+    """An agent declares the same tools in every turn, so the last few lists are remembered."""
+    written = as_text(given)
+    return (_tools_in if len(written) < _LONGEST_REMEMBERED else _tools_in.__wrapped__)(written)
+
+
+@lru_cache(maxsize=32)
+def _tools_in(written: str) -> str | None:
+    return event_text(bodies.declared_tools(unpacked(written)) or None)
 
 
 def _read_tool(span: RawSpan, reading: Reading, event: SpanEvent) -> None:

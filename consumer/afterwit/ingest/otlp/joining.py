@@ -1,10 +1,11 @@
 """Joins the spans that tell of one thing, and supplies the run around spans that have none."""
 
-from afterwit.contracts.spans import SpanEvent
 from afterwit.ingest.otlp.endings import best_error
+from afterwit.ingest.otlp.span_event import SpanEvent, new_span_event
 
 Spans = dict[str, SpanEvent]
 
+_EXCHANGED = ("request", "results", "text", "requested")
 _CONTENT = (
     *("text", "requested", "served", "results", "history", "instructions", "declared_tools", "finish_reason"),
     *("model", "input_tokens", "output_tokens", "cost_usd", "earlier", "unread", "unread_text"),
@@ -107,7 +108,7 @@ def _with_run(spans: Spans) -> Spans:
             loose = _unfolded(last)
         elif last.requested or last.wants_tools or last.hidden or not last.declared_tools:
             return spans
-    run = SpanEvent(
+    run = new_span_event(
         trace_id=first.trace_id,
         span_id=f"{first.span_id[:64]}-run",
         root=True,
@@ -125,11 +126,17 @@ def _unfolded(last: SpanEvent) -> list[SpanEvent]:
     """A model call, and the earlier ones that its input tells of."""
     *earlier, latest = last.history
     last.results = latest.results
-    same = last.model_dump(include={"trace_id", "role", "source", "service", "agent", "session_id"})
+    same = {
+        name: getattr(last, name) for name in ("trace_id", "role", "source", "service", "agent", "session_id")
+    }
     starts = range(max(0, last.start_ns - 2 * len(earlier)), 2**64, 2)
     calls = [
-        SpanEvent(
-            **same, **dict(exchange), span_id=f"{last.span_id[:64]}-{start}", start_ns=start, end_ns=start + 1
+        new_span_event(
+            **same,
+            **{name: getattr(exchange, name) for name in _EXCHANGED},
+            span_id=f"{last.span_id[:64]}-{start}",
+            start_ns=start,
+            end_ns=start + 1,
         )
         for start, exchange in zip(starts, earlier, strict=False)
     ]

@@ -1,15 +1,19 @@
 """Reads the messages that went into a span and came out of it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any, Final
 
-from afterwit.contracts.spans import CallResult, Exchange, RequestedCall
+import msgspec
+
 from afterwit.ingest.history import CUT, MOST_MESSAGES, NewestMessages
 from afterwit.ingest.messages.blocks import ABOUT_TOOLS, plain_result, read_block, unwrapped
 from afterwit.ingest.messages.bodies import finish_reason_of
 from afterwit.ingest.messages.parts import Instructed, NotUnderstood, Requested, Returned, Said
 from afterwit.ingest.messages.reading import opened, parts_of, role_of
 from afterwit.ingest.otlp.raw import as_dict, as_list, event_text, is_placeholder
+from afterwit.ingest.otlp.span_event import CallResult, Exchange, RequestedCall
 from afterwit.text.values import unpacked
 
 # In these roles smolagents tells its model again what its spans hold.
@@ -46,7 +50,7 @@ def read_message(document: Any, default_role: str) -> Message:
     message = Message(role or default_role, finish_reason=event_text(finish_reason_of(document)))
     texts = []
     for part in parts_of(document, default_role):
-        if isinstance(part, Said | Instructed):
+        if isinstance(part, (Said, Instructed)):
             texts.append("" if is_placeholder(part.text) else event_text(part.text))
         elif isinstance(part, Requested):
             tool, arguments = event_text(part.tool) or "unknown", _visible(part.arguments)
@@ -66,9 +70,11 @@ def read_message(document: Any, default_role: str) -> Message:
     return message
 
 
-def joined(responses: list[Any] | None) -> Message:
+def joined(responses: Sequence[Any] | None) -> Message:
     """One response, though some APIs give each of its calls as a message."""
     messages = [read_message(document, "assistant") for document in responses or ()]
+    if len(messages) == 1:
+        return messages[0]
     return Message(
         "assistant",
         "\n".join(message.text for message in messages if message.text),
@@ -83,43 +89,60 @@ def not_understood_in(messages: list[Message]) -> NotUnderstood | None:
     return next((message.not_understood for message in messages if message.not_understood), None)
 
 
-def since_last_response(sent: list[Any]) -> list[Message]:
+def since_last_response(sent: Sequence[Any]) -> list[Message]:
     """What is new in a model's input. Earlier spans hold the rest."""
     messages = []
     for document in reversed(sent):
-        message = read_message(document, "user")
-        if message.role == "assistant":
+        if (
+            _states_role(document, "assistant")
+            or (message := read_message(document, "user")).role == "assistant"
+        ):
             break
         messages.append(message)
     return messages[::-1]
+
+
+def _states_role(document: Any, role: str) -> bool:
+    """Saves reading a message of which only the role matters."""
+    return isinstance(document, dict) and opened(document).get("role") == role
 
 
 def request_in(messages: list[Message]) -> str | None:
     return next((each.text for each in reversed(messages) if each.role == "user" and each.text), None)
 
 
-def before_request(sent: list[Any], is_whole: bool) -> str | None:
+def before_request(sent: Sequence[Any], is_whole: bool) -> str | None:
     """The conversation before the user's newest message, as JSON. None if that is not known."""
-    parts = [part for document in sent[-MOST_MESSAGES:] for part in parts_of(_decoded(document), "user")]
-    while parts and not (isinstance(last := parts.pop(), Said) and last.by_user):
-        pass
+    documents = islice(reversed(sent), MOST_MESSAGES)
+    parts = (part for document in documents for part in reversed(parts_of(_decoded(document), "user")))
+    for part in parts:
+        if isinstance(part, Said) and part.by_user:
+            break
     earlier = NewestMessages(cut=not is_whole or len(sent) > MOST_MESSAGES)
-    earlier.add(parts)
+    earlier.add_earlier(parts)
     history = earlier.as_history()
-    return None if history == [CUT] else event_text(history)
+    return None if history == [CUT] else _written(history)
 
 
-def instructions_in(sent: list[Any]) -> str:
+def _written(history: list[dict[str, Any]]) -> str | None:
+    """As `event_text` spells it, in a fifth of the time. The two differ only in floats, and it has none."""
+    try:
+        return msgspec.json.format(msgspec.json.encode(history), indent=0).decode()
+    except UnicodeEncodeError:
+        return event_text(history)
+
+
+def instructions_in(sent: Sequence[Any]) -> str:
     """The system messages that open a model's input."""
     texts = []
     for document in sent:
-        if (message := read_message(document, "user")).role != "system":
+        if _states_role(document, "user") or (message := read_message(document, "user")).role != "system":
             break
         texts.append(message.text)
     return "\n".join(texts)
 
 
-def exchanges(sent: list[Any]) -> list[Exchange]:
+def exchanges(sent: Sequence[Any]) -> list[Exchange]:
     """The earlier model calls of the turn, as far as this one's input shows them."""
     found: list[Exchange] = []
     for message in (read_message(document, "user") for document in sent):

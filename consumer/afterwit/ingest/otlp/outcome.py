@@ -11,9 +11,9 @@
 
 from typing import Any
 
-from afterwit.contracts.spans import SpanEvent
 from afterwit.ingest.messages.bodies import broken_reply
 from afterwit.ingest.otlp.calls import SpanCall
+from afterwit.ingest.otlp.span_event import SpanEvent
 from afterwit.ingest.otlp.tree import Node, Run
 
 _LIMIT = "the run reached its limit of steps"

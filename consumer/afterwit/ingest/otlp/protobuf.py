@@ -58,7 +58,9 @@ def _spans(traces: Any) -> Iterator[RawSpan]:
     for resource in traces.resource_spans:
         about = _attributes(resource.resource.attributes)
         for scope in resource.scope_spans:
+            source = _text(scope.scope.name)
             for span in scope.spans:
+                status = span.status
                 parent = span.parent_span_id.hex() if any(span.parent_span_id) else None
                 yield RawSpan(
                     trace_id=span.trace_id.hex(),
@@ -68,9 +70,9 @@ def _spans(traces: Any) -> Iterator[RawSpan]:
                     name=_text(span.name),
                     start_ns=span.start_time_unix_nano,
                     end_ns=span.end_time_unix_nano,
-                    failed=span.status.code == STATUS_ERROR,
-                    status_message=_text(span.status.message),
-                    scope=_text(scope.scope.name),
+                    failed=status.code == STATUS_ERROR,
+                    status_message=_text(status.message),
+                    scope=source,
                     resource=about,
                     attributes=_attributes(span.attributes),
                     events=[(_text(event.name), _attributes(event.attributes)) for event in span.events],
@@ -97,7 +99,12 @@ def _text(data: bytes) -> str:
 
 
 def _attributes(pairs: Iterable[Any]) -> dict[str, Any]:
-    return {_text(pair.key): _text(pair.value.string_value) or _value(pair.value) for pair in pairs}
+    # As `_text` does, without a call: a long conversation's span has thousands.
+    return {
+        pair.key.decode("utf-8", "replace"): (value := pair.value).string_value.decode("utf-8", "replace")
+        or _value(value)
+        for pair in pairs
+    }
 
 
 def _value(value: Any) -> Any:

@@ -44,8 +44,9 @@ class RawSpan:
     is_log: bool = False
 
     def get(self, *keys: str) -> Any:
+        attributes = self.attributes
         for key in keys:  # As `first` does, without a call: this is asked some thirty times a span.
-            if (value := self.attributes.get(key)) is not None and not is_placeholder(value):
+            if key in attributes and (value := attributes[key]) is not None and not is_placeholder(value):
                 return value
         return None
 
@@ -89,7 +90,7 @@ def as_list(value: Any) -> list[Any]:
 
 def event_text(value: Any) -> str | None:
     """As an event's text field would hold it: the ids of turns depend on that spelling."""
-    text = read_text(value)
+    text = value if value is None or type(value) is str else read_text(value)
     return text if text is None or text.isascii() else text.encode(errors="replace").decode()
 
 

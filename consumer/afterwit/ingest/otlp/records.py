@@ -8,12 +8,13 @@ and error.
 import logging
 import re
 from collections.abc import Iterable
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import msgspec
 
 from afterwit.contracts.events import MAX_ID_LENGTH
-from afterwit.contracts.spans import MAX_SPAN_BYTES, Exchange, SpanEvent
+from afterwit.contracts.spans import MAX_SPAN_BYTES
 from afterwit.errors import Unreadable
 from afterwit.ingest.clipping import LONGEST_TEXT, clip_text
 from afterwit.ingest.history import CUT
@@ -22,6 +23,7 @@ from afterwit.ingest.otlp.interpretation import interpret, skeleton
 from afterwit.ingest.otlp.json_form import read_json_request
 from afterwit.ingest.otlp.logs import spans_of_logs
 from afterwit.ingest.otlp.raw import RawLog, RawSpan, as_dict, event_text
+from afterwit.ingest.otlp.span_event import Exchange, SpanEvent, new_span_event
 from afterwit.text.values import NotJson, read_json, valid_unicode
 
 _log = logging.getLogger(__name__)
@@ -36,6 +38,7 @@ _NAMES = (
     *("service", "agent", "agent_version", "service_version", "session_id", "user_id"),
     *("tool", "call_id", "model", "finish_reason"),
 )
+_names_of = attrgetter(*_NAMES)
 _OPENS_AS_JSON = re.compile(rb"(?:\xef\xbb\xbf)?\s*+\{\s*+[\"}]")
 
 Keyed = tuple[str, bytes]
@@ -65,7 +68,7 @@ def read_request(payload: bytes) -> OtlpRequest:
 
 def _loss(trace_id: str) -> Keyed:
     """Tells a trace's turns that they are not whole."""
-    event = SpanEvent(trace_id=trace_id, span_id="lost", unread="a span with no valid id or time")
+    event = new_span_event(trace_id=trace_id, span_id="lost", unread="a span with no valid id or time")
     return trace_id, _bounded(event)
 
 
@@ -126,17 +129,16 @@ def _record(span: RawSpan) -> bytes:
     except (RecursionError, ValueError):
         # Attributes that are nested too deeply, or hold broken Unicode, cost only their own span.
         span.events, span.attributes = [], {}
-        return _bounded(
-            skeleton(span).model_copy(update={"source": span.scope, "unread": "a span's attributes"})
-        )
+        event = skeleton(span)
+        event.source, event.unread = span.scope, "a span's attributes"
+        return _bounded(event)
 
 
 def _bounded(event: SpanEvent) -> bytes:
-    always = {"operation": event.operation, "schema_version": event.schema_version}
     text_length, list_length = LONGEST_TEXT, _LIST_LENGTH
     while True:
         _shrink(event, text_length, list_length)
-        record = msgspec.json.encode(always | event.model_dump(exclude_defaults=True))
+        record = msgspec.json.encode(event)
         if len(record) < MAX_SPAN_BYTES:
             return record
         if text_length > _NAME_LENGTH:
@@ -147,8 +149,8 @@ def _bounded(event: SpanEvent) -> bytes:
 
 def _shrink(event: SpanEvent, text_length: int, list_length: int) -> None:
     event.source = event.source[:_NAME_LENGTH]
-    for name in _NAMES:
-        if (value := getattr(event, name)) and len(value) > _NAME_LENGTH:
+    for name, value in zip(_NAMES, _names_of(event), strict=True):
+        if value and len(value) > _NAME_LENGTH:
             setattr(event, name, clip_text(value, _NAME_LENGTH))
     for name in ("error", "instructions", "unread_text", "arguments", "result"):
         if (value := getattr(event, name)) and len(value) > text_length:

@@ -10,7 +10,7 @@ from bisect import bisect_right
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from afterwit.contracts.spans import SpanEvent
+from afterwit.ingest.otlp.span_event import SpanEvent
 
 
 @dataclass(slots=True, eq=False)

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 
 from afterwit.contracts import events
-from afterwit.contracts.spans import SpanEvent
 from afterwit.ingest.gaps import Gap
 from afterwit.ingest.numbering import numbered_events, with_added_fields
 from afterwit.ingest.otlp.blind_spots import find_gaps, unread_in
@@ -15,6 +14,7 @@ from afterwit.ingest.otlp.calls import SpanCall, find_calls, without_doubles
 from afterwit.ingest.otlp.joining import joined
 from afterwit.ingest.otlp.outcome import reply_fields
 from afterwit.ingest.otlp.raw import as_dict
+from afterwit.ingest.otlp.span_event import SpanEvent, read_span_event
 from afterwit.ingest.otlp.tree import Node, Run, find_runs
 from afterwit.mining.calls.purposes import FINAL_ANSWER, Purpose, purpose_of, purpose_of_transfer
 from afterwit.text.tool_names import LONGEST_NAME
@@ -38,7 +38,7 @@ def turns_from_spans(records: list[bytes], gaps: set[Gap] | None = None) -> list
     # Sorted, so that the same span wins whichever of two with one id came first.
     for record in sorted(records):
         try:
-            span = SpanEvent.model_validate_json(record)
+            span = read_span_event(record)
             spans[span.span_id] = span
         except ValidationError:
             document = as_dict(record.decode(errors="replace"))

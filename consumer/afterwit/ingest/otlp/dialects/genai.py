@@ -69,8 +69,8 @@ def _likely_role(span: RawSpan, operation: Any) -> Role | None:
 
 def _stated(span: RawSpan, *keys: str) -> list[Any]:
     """A list as one JSON value, on the span or on an event of it."""
-    for attributes in (span.attributes, *(attributes for _, attributes in span.events)):
-        if value := unpacked(first(attributes, *keys)):
+    for _, attributes in (("", span.attributes), *span.events):
+        if not attributes.keys().isdisjoint(keys) and (value := unpacked(first(attributes, *keys))):
             return value if isinstance(value, list) else [value]
     return []
 

@@ -1,5 +1,6 @@
 """OpenInference, which instruments the OpenAI Agents SDK, LangGraph, smolagents, CrewAI and others."""
 
+from collections.abc import Sequence
 from typing import Any, Final
 
 from afterwit.contracts.spans import Role
@@ -72,11 +73,22 @@ def _role(span: RawSpan, kind: str, metadata: dict[str, Any]) -> Role | None:
     return role
 
 
-def flattened_messages(span: RawSpan, prefix: str) -> list[Any] | None:
+def flattened_messages(span: RawSpan, prefix: str) -> Sequence[Any] | None:
     """Messages whose every field is an attribute of its own."""
-    messages = []
-    for item in numbered(span.attributes, prefix):
-        message = {key.removeprefix("message."): value for key, value in item.items()}
+    return _Messages(numbered(span.attributes, prefix)) or None
+
+
+class _Messages(Sequence[Any]):
+    """Each is put together only when it is asked for: of a long conversation, few are."""
+
+    def __init__(self, items: list[dict[str, Any]]) -> None:
+        self._items = items
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __getitem__(self, index: Any) -> Any:
+        message = {key.removeprefix("message."): value for key, value in self._items[index].items()}
         message["tool_calls"] = [
             {key.rpartition(".")[2]: value for key, value in call.items()}
             for call in numbered(message, "tool_calls.")
@@ -86,5 +98,4 @@ def flattened_messages(span: RawSpan, prefix: str) -> list[Any] | None:
                 part for part in parts if part.get("message_content.type") not in ("reasoning", "thinking")
             )
             message["content"] = [{"text": first(part, "message_content.text")} for part in said]
-        messages.append(message)
-    return messages or None
+        return message

@@ -1,5 +1,6 @@
 """The interface of a dialect."""
 
+from collections.abc import Sequence
 from typing import Any, Protocol, TypedDict
 
 from afterwit.contracts.spans import Role, Via
@@ -31,11 +32,11 @@ class Reading(TypedDict, total=False):
     refusals: list[Any]
     """Failed results that a run lists, as messages. Such a call may have no span."""
 
-    messages: list[Any] | None
+    messages: Sequence[Any] | None
     """What a model was sent, in any spelling that `ingest.messages` reads."""
     omits_earlier: Any
     """Set if `messages` are not the whole conversation, as when the provider keeps it."""
-    responses: list[Any] | None
+    responses: Sequence[Any] | None
     follows_conventions: bool
     instructions: Any
     tools: Any
