@@ -292,7 +292,7 @@ def test_a_turn_shows_its_repair_and_one_key_marks_it(store, reviewers):
     press(page, "f")
     expect(page.get_by_role("status")).to_contain_text("The last turn counts as failed")
     press(page, "p")
-    expect(page.get_by_text("No turn with an excerpt is waiting")).to_be_visible()
+    expect(page.get_by_text("No turn is waiting")).to_be_visible()
     words = {key: turn_detail(store, key).reflection.feedback for key in ("r-0", "r-1")}
     assert {key: (word.passed, word.by) for key, word in words.items()} == {
         key: (key != first, "ada") for key in words

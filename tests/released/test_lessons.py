@@ -3,11 +3,15 @@
 import json
 import re
 import shutil
+import time
 from datetime import datetime, timedelta
 
 import pytest
 
 from afterwit.agent import Lessons, Tracer
+from afterwit.contracts import Reflection
+from afterwit.learning.learn import learn
+from afterwit.store.database import Store
 from tests.released.services import restore_lessons
 from tests.released.surface import V1, lost, stored
 from tests.support.in_process import call
@@ -101,11 +105,11 @@ def test_the_trial_keeps_its_count_of_quiet_turns(db):
     assert "has gone" in db.show(ON_TRIAL)["retire_because"]
 
 
-def test_the_window_keeps_its_length_of_45_days(db):
-    db.learn([like(CLEAN, "a", days=42)])
-    assert db.show(ON_TRIAL)["seen"] == LESSONS["lookup"]["seen"]
-    db.learn([like(CLEAN, "b", days=44)])
-    assert db.show(ON_TRIAL)["seen"] == LESSONS["lookup"]["seen"] - 2
+def test_the_window_keeps_its_length_of_45_days_and_begins_with_the_upgrade(db):
+    for days, seen in (0, LESSONS["lookup"]["seen"]), (44, LESSONS["lookup"]["seen"]), (46, 0):
+        with Store(db.path, now=lambda days=days: time.time() + days * 86_400) as store:
+            learn(store, [Reflection.model_validate(like(CLEAN, str(days), days))])
+        assert db.show(ON_TRIAL)["seen"] == seen
 
 
 def test_a_stored_reflection_gives_the_same_lesson_id_in_a_new_database(tmp_path):

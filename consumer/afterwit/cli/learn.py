@@ -39,7 +39,7 @@ from afterwit.store.database import START_SECONDS, Store, StoreUnavailable, pati
 
 if TYPE_CHECKING:
     from afterwit.kafka import Cluster
-    from afterwit.runtime.late_critique import LateCritic
+    from afterwit.runtime.late_critique import KafkaLateCritic
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +50,8 @@ _RESULTS = {
     "counted": "counted",
     "clean": "clean",
     "repeated": "learned before",
-    "too_old": "older than the window",
+    "grown": "longer than before",
+    "forgotten": "erased by `forget`",
     "feedback": "record(s) of feedback",
     "unreadable": "unreadable",
     "ignored": "lines of other text passed over",
@@ -68,7 +69,8 @@ class Options(
 ):
     """Count reflections and feedback into issues and lessons, from files or else from Kafka.
 
-    On Kafka, --model also critiques the turns that looked clean and are reported as failed later.
+    On Kafka, it reads examples, audited turns and marked ones back from the input topic, to keep them whole.
+    There, --model also critiques the turns that looked clean and are reported as failed later.
     """
 
     files: Annotated[tuple[str, ...], Positional("FILE")] = Field(
@@ -124,8 +126,11 @@ def _summarize(store: Store, turns: Counter[str]) -> None:
     counts = ", ".join(f"{turns[result]:,} {words}" for result, words in _RESULTS.items() if turns[result])
     states = ", ".join(f"{issues[state]:,} {state}" for state in get_args(IssueState) if state in issues)
     waiting = f" Feedback whose trace or turn is unknown so far: {unjoined:,}." if unjoined else ""
+    expired = f" Turns removed, since --window-days had passed: {turns['expired']:,}." * bool(
+        turns["expired"]
+    )
     print(
-        f"Reflections: {counts or 'none'}.{waiting} Issues: {states or 'none'}. "
+        f"Reflections: {counts or 'none'}.{waiting}{expired} Issues: {states or 'none'}. "
         f"Lessons: {shelves['queue']} ready for review, {shelves['candidates']} not ready, "
         f"{shelves['people']} for people, {shelves['active']} active.",
         file=sys.stderr,
@@ -176,7 +181,7 @@ def _learn_files(store: Store, files: tuple[str, ...]) -> Counter[str]:
     for name in files:
         for batch in batches(name):
             learned = patiently(partial(learn, store, batch), _OUTAGE_SECONDS)
-            turns.update(learned.turns, feedback=learned.feedback.total())
+            turns.update(learned.turns, feedback=learned.feedback.total(), expired=learned.expired)
     return turns
 
 
@@ -184,6 +189,7 @@ async def _follow(store: Store, options: Options, metrics: LearnMetrics) -> Coun
     from afterwit.kafka import Cluster
     from afterwit.runtime.follow import Follower
     from afterwit.runtime.monitoring import monitoring
+    from afterwit.runtime.whole_turns import WholeTurns
 
     cluster = Cluster(options)
     reflections = Follower(store, cluster, options.output, metrics)
@@ -212,6 +218,8 @@ async def _follow(store: Store, options: Options, metrics: LearnMetrics) -> Coun
                     drained = asyncio.Event()
                     if critic:
                         group.create_task(critic.run(drained))
+                    if options.excerpts != "off":
+                        group.create_task(WholeTurns(store, cluster, options).run(drained))
                     await asyncio.wait(reading)
                     drained.set()
             except ExceptionGroup as errors:
@@ -221,13 +229,13 @@ async def _follow(store: Store, options: Options, metrics: LearnMetrics) -> Coun
     return reflections.turns + feedback.turns
 
 
-def _late_critic(store: Store, cluster: "Cluster", options: Options) -> "LateCritic | None":
+def _late_critic(store: Store, cluster: "Cluster", options: Options) -> "KafkaLateCritic | None":
     if not options.model:
         return None
-    from afterwit.runtime.late_critique import LateCritic
+    from afterwit.runtime.late_critique import KafkaLateCritic
 
     try:
-        return LateCritic(store, cluster, options)
+        return KafkaLateCritic(store, cluster, options)
     except Stop as error:
         # The variable may be meant for `run` alone, whose key this process does not have.
         if options.model != os.environ.get("AFTERWIT_MODEL"):

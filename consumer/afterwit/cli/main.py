@@ -25,7 +25,9 @@ COMMANDS = {
     "learn": "Count reflections and feedback into issues and lessons.",
     "serve": "Serve the web page, the API and agents' lessons.",
     "issues": "See what keeps going wrong, resolve it, and check that it stays fixed.",
+    "turns": "Find turns by their words or ids, and export them.",
     "report": "Say how the week went, or whether a release is better.",
+    "forget": "Erase the words of a user, a conversation or a trace from the store.",
     "copy": "Copy a store, as from SQLite to PostgreSQL.",
     "lessons": "Review, export and measure lessons.",
 }

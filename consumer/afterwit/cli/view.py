@@ -25,6 +25,7 @@ from afterwit.learning.issues.catalog import issue_counts
 from afterwit.learning.issues.causes import known_causes
 from afterwit.learning.issues.states import set_rules
 from afterwit.learning.learn import BATCH_SIZE, learn
+from afterwit.learning.turns.transcripts import transcript_of
 from afterwit.runtime.live import LiveEvents
 from afterwit.runtime.stream import Output, Pipeline
 from afterwit.settings.base import LogSettings, Positional
@@ -35,8 +36,6 @@ from afterwit.store.database import START_SECONDS, Store, patiently
 from afterwit.store.spool import spool_folder, spooling
 from afterwit.turns.feedback import BAD_FEEDBACK_CAUSES
 
-# Whoever names a folder wants to see all of it.
-_TEMPORARY_RULES = LearningRules(window_days=3650)
 _STOPPING_SECONDS = 30
 
 log = logging.getLogger(__name__)
@@ -55,7 +54,7 @@ class Options(LogSettings, PipelineSettings, LearningRules, ServeSettings, Liste
         description="A store to keep turns and decisions in. Without one, they are gone when it stops.",
     )
     excerpts: Literal["notable", "all", "off"] = Field(
-        "all", description="Which turns keep their request, calls and reply, redacted."
+        "all", description="Which turns are kept whole, redacted."
     )
 
 
@@ -66,13 +65,39 @@ async def run(options: Options) -> int:
     options = await _with_a_free_port(options)
     with _opened(options) as store:
         async with Pipeline(options) as pipeline:
+            pipeline.gives_turns = True
             pipeline.judge.causes.add_all(known_causes(store))
             code = await _read_files(options, pipeline, store) if options.files else 0
             show = _listen if options.listen_addresses else _serve
-            await until_signalled(
-                lambda stopping: show(options, pipeline, store, stopping), _STOPPING_SECONDS
-            )
+            async with _critiquing_reported_turns(options, pipeline, store):
+                await until_signalled(
+                    lambda stopping: show(options, pipeline, store, stopping), _STOPPING_SECONDS
+                )
     return code
+
+
+@asynccontextmanager
+async def _critiquing_reported_turns(
+    options: Options, pipeline: Pipeline, store: Store
+) -> AsyncIterator[None]:
+    if not options.model:
+        yield
+        return
+    from afterwit.runtime.late_critique import LateCritic, through_outages
+
+    async def critique() -> None:
+        critic = LateCritic(store, pipeline.miner, pipeline.judge, options.concurrency)
+        try:
+            await through_outages(lambda: critic.run(drained=asyncio.Event()))
+        except Stop as error:
+            log.error("feedback gets no more critiques: %s", error)
+
+    task = asyncio.create_task(critique())
+    try:
+        yield
+    finally:
+        task.cancel()
+        await asyncio.gather(task, return_exceptions=True)
 
 
 async def _with_a_free_port(options: Options) -> Options:
@@ -95,25 +120,23 @@ def _opened(options: Options) -> Iterator[Store]:
         path = options.db or Path(stack.enter_context(tempfile.TemporaryDirectory())) / "afterwit.db"
         creates = bool(options.files or options.listen_addresses)
         store = stack.enter_context(patiently(lambda: Store(path, create=creates), START_SECONDS))
-        if not options.db:
-            set_rules(store, _TEMPORARY_RULES)
         set_rules(store, options)
         yield store
 
 
 async def _read_files(options: Options, pipeline: Pipeline, store: Store) -> int:
     files, tally = TraceFiles(options.files, pipeline.redactor, options.max_record_bytes), Printer(False)
-    too_old = 0
+    expired = 0
     with progress(prints_results=False) as say:
         async for output in files.outputs(pipeline):
             causes = (letter.cause for letter in output.dead_letters if letter.cause in BAD_FEEDBACK_CAUSES)
             tally.count(output.reflections, output.counts + Counter(causes))
-            too_old += (await _learn(store, output))["too_old"]
+            expired += await _learn(store, pipeline, output)
             say(f"{files.place}: {counted(tally.turns, 'turn')} so far")
     tally.finish()
     code = files.finish()
-    if too_old:
-        print(f"{counted(too_old, 'turn')} left out as older than --window-days.", file=sys.stderr)
+    if expired:
+        print(f"Removed {counted(expired, 'turn')} learned over --window-days ago.", file=sys.stderr)
     if not (tally.turns or options.listen_addresses or options.db):
         raise Stop("the files hold no turn, so there is nothing to show")
     return code
@@ -150,7 +173,7 @@ async def _listen(options: Options, pipeline: Pipeline, store: Store, stopping: 
                 problems.add(letter.detail)
             if late := output.counts["late"]:
                 log.warning("left out %s that came after the turn; raise --span-grace", counted(late, "span"))
-            await _learn(store, output)
+            await _learn(store, pipeline, output)
 
 
 @asynccontextmanager
@@ -165,19 +188,25 @@ async def _live_events(options: Options, pipeline: Pipeline, store: Store) -> As
         async with events.stream:
             yield events
             async for output in events.last_outputs():
-                await _learn(store, output)
+                await _learn(store, pipeline, output)
     if events.spooled_traces:
         unfinished, folder = counted(events.spooled_traces, "unfinished trace"), spool_folder(store)
         log.warning("the next `view --listen` goes on with %s, kept unredacted in %s", unfinished, folder)
 
 
-async def _learn(store: Store, output: Output) -> Counter[str]:
-    records, turns = output.records, Counter[str]()
-    for start in range(0, len(records), BATCH_SIZE):
+async def _learn(store: Store, pipeline: Pipeline, output: Output) -> int:
+    """Returns how many turns left the window."""
+
+    def learn_batch(start: int) -> int:
+        turns = output.turns[start : start + BATCH_SIZE]
+        # Of a turn that comes twice, the longer counts.
+        longest = {each.reflection_id: each for each in sorted(turns, key=lambda each: len(each.turn.events))}
+        whole = {key: transcript_of(each, pipeline.redactor) for key, each in longest.items() if each.excerpt}
         batch = records[start : start + BATCH_SIZE]
-        learned = await asyncio.to_thread(patiently, partial(learn, store, batch), START_SECONDS)
-        turns += learned.turns
-    return turns
+        return patiently(partial(learn, store, batch, whole=whole), START_SECONDS).expired
+
+    records = output.records
+    return sum([await asyncio.to_thread(learn_batch, start) for start in range(0, len(records), BATCH_SIZE)])
 
 
 def _announce(options: Options, store: Store, address: str) -> None:

@@ -217,6 +217,7 @@ class Reflection(BaseModel):
     unread: str | None = Field(
         None, description="What afterwit could not read or never got. Such a turn is unexamined."
     )
+    events: int | None = Field(None, description="How many the turn had, with those that were cut.")
     tool_calls: int = 0
     failures: int = Field(0, description="All of them; `failure_path` may list only the first and last.")
     has_proposal: bool = False
@@ -234,6 +235,9 @@ class Reflection(BaseModel):
     feedback: Feedback | None = Field(None, description="Only feedback that came within the turn.")
     spent: Spent | None = None
     excerpt: Excerpt | None = None
+    redaction: str | None = Field(
+        None, description="A digest of the `--redact` patterns. Null if the turn may not be quoted."
+    )
     ranker: str | None = Field(None, description="The version of the ranker that adjusted `priority`.")
 
     source: Source = "none"

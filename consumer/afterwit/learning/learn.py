@@ -9,6 +9,7 @@ from typing import NamedTuple
 from afterwit.contracts.feedback import FeedbackRecord
 from afterwit.contracts.lessons import Lesson
 from afterwit.contracts.reflection import Reflection
+from afterwit.contracts.turns import Transcript
 from afterwit.learning.history import AFTERWIT, Decider
 from afterwit.learning.lessons.catalog import lessons_by_id
 from afterwit.learning.lessons.effect import rates_of
@@ -19,6 +20,7 @@ from afterwit.learning.lessons.wording.successes import keep_successes
 from afterwit.learning.notices.outbox import notify
 from afterwit.learning.turns.counting import TurnCounter
 from afterwit.learning.turns.feedback import join_feedback, replace_judgment
+from afterwit.learning.turns.forgetting import without_forgotten
 from afterwit.store import issues as issue_rows
 from afterwit.store.database import Store, Transaction
 from afterwit.store.rows import IssueRow
@@ -32,10 +34,12 @@ log = logging.getLogger(__name__)
 
 class Learned(NamedTuple):
     turns: Counter[str]
-    """Those that were `counted`, `clean`, `repeated` or `too_old`."""
+    """Those that were `counted`, `clean`, `repeated`, `grown` or `forgotten`."""
     retired: list[Lesson]
     feedback: Counter[str]
     """The records that were `joined` to a turn, `repeated`, or of an `unknown_trace` so far."""
+    expired: int
+    """The turns that left the window."""
 
 
 def learn(
@@ -43,15 +47,23 @@ def learn(
     records: Iterable[Reflection | FeedbackRecord],
     positions: Mapping[tuple[str, int], int] | None = None,
     expected: Mapping[tuple[str, int], int] | None = None,
+    whole: Mapping[str, Transcript] | None = None,
 ) -> Learned:
-    """`positions` maps a topic and partition to the next offset to read, and `expected` to the stored one."""
+    """`positions` maps a topic and partition to the next offset to read, and `expected` to the stored one.
+
+    `whole` has the transcripts to keep, by reflection id.
+    """
     records = list(records)
     with _batch(store) as (counter, trials, retired):
         if positions:
             advance_positions(counter.db, positions, expected or {})
-        turns = counter.add([each for each in records if isinstance(each, Reflection)], trials.groups_of)
+        given = [each for each in records if isinstance(each, Reflection)]
+        allowed = without_forgotten(counter.db, given, counter.now)
+        turns = counter.add(allowed, trials.groups_of, whole or {}) + Counter(
+            forgotten=len(given) - len(allowed)
+        )
         feedback = join_feedback(counter, [each for each in records if isinstance(each, FeedbackRecord)])
-    return Learned(turns, retired, feedback)
+    return Learned(turns, retired, feedback, counter.expired)
 
 
 def give_feedback(store: Store, record: FeedbackRecord, reflection_id: str | None = None) -> str:

@@ -20,7 +20,7 @@ from afterwit.store.state import StoreState, size_in_bytes
 from afterwit.turns.feedback import BAD_FEEDBACK_CAUSES
 
 _PREFIX = "afterwit_lessons_"
-_RESULTS = ("counted", "clean", "repeated", "too_old")
+_RESULTS = ("counted", "clean", "repeated", "grown", "forgotten", "too_old")
 _CAUSES = ("not_json", "not_reflection", "unknown_version", "invalid")
 
 _Values = collections.Counter[tuple[str, ...]]
@@ -73,7 +73,11 @@ def _families(values: _Values) -> Iterator[Metric]:
     for name, text, key in (
         ("for_people", "Open findings that no agent can act on.", "people"),
         ("offered_for_retirement", "Active lessons with no effect, or whose failure has gone.", "offered"),
-        ("newest_turn_timestamp_seconds", "Where the window ends; 0 before the first turn.", "newest_turn"),
+        (
+            "newest_turn_timestamp_seconds",
+            "The time of the newest turn; 0 before the first turn.",
+            "newest_turn",
+        ),
         ("store_bytes", "The size of the store.", "size"),
         ("notices_waiting", "Notices that the webhook has yet to receive.", "outbox"),
     ):
@@ -97,7 +101,10 @@ class LearnMetrics(_Metrics):
     def __init__(self, store: Store) -> None:
         super().__init__(store)
         self.turns = self._counter(
-            "turns", "Reflections read: `counted`, `clean`, `repeated` or `too_old`.", "result", _RESULTS
+            "turns",
+            "Reflections read: `counted`, `clean`, `repeated`, `grown` or `forgotten`; `too_old` stays 0.",
+            "result",
+            _RESULTS,
         )
         self.feedback = self._counter(
             "feedback",

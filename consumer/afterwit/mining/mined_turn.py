@@ -56,6 +56,7 @@ class MinedTurn(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     feedback: Feedback | None
     spent: Spent | None
     excerpt: Excerpt | None
+    redaction: str | None
     ranker: str | None
     signature: str | None
 

@@ -140,6 +140,7 @@ class Miner:
             feedback=feedback or None,
             spent=spent_in(turn.events, activity.calls, repeats) if activity.notes else None,
             excerpt=excerpt,
+            redaction=None if self._excerpts == "off" else self._redactor.digest,
             ranker=ranked_by,
             signature=signature,
         )

@@ -125,7 +125,7 @@ class Follower:
     async def _commit(self, partition: int, records: Sequence[Record], position: int) -> None:
         learned = await asyncio.to_thread(self._learn, partition, records, position)
         self._positions[partition] = self._stored[partition] = position
-        self.turns += learned.turns + Counter(feedback=learned.feedback.total())
+        self.turns += learned.turns + Counter(feedback=learned.feedback.total(), expired=learned.expired)
         for result, count in learned.feedback.items():
             self._metrics.feedback.labels(result).inc(count)
         for result, count in learned.turns.items():

@@ -44,6 +44,8 @@ class Pipeline:
         self.ranker_file = RankerFile(settings.ranker) if settings.ranker else None
         self.judge = Judge(settings, self.redactor, self.metrics, dry_run=dry_run)
         self.assemblers: set[Assembler] = set()
+        self.gives_turns = False
+        """Whether each output also holds the turns themselves."""
         self.gaps = GapLog()
         self.scales = settings.score_scales
         self.backlog = Backlog(settings, self.judge.audits)
@@ -79,6 +81,8 @@ class Output:
     reflections: list[Reflection] = field(default_factory=list)
     end_times: list[float] = field(default_factory=list)
     """For each reflection, the time of its turn's last record."""
+    turns: list[MinedTurn] = field(default_factory=list)
+    """One for each reflection, if the pipeline `gives_turns`."""
     feedback: list[tuple[int, FeedbackRecord]] = field(default_factory=list)
     """Feedback that came outside its turn, each with its offset."""
     dead_letters: list[DeadLetter] = field(default_factory=list)
@@ -292,6 +296,8 @@ class Stream:
         self.assembler.release(buffer)
         self._output.reflections += reflections
         self._output.end_times += [buffer.last_seen] * len(reflections)
+        if self._pipeline.gives_turns:
+            self._output.turns += mined
 
     def _give_up(self, buffer: Buffer, error: BaseException) -> None:
         """A defect that one turn brings out must not wedge the partition behind it."""

@@ -22,7 +22,10 @@ class LearningRules(Settings):
     """The store keeps these, so that every command judges alike. One that is not given stays as it was."""
 
     window_days: float = Field(
-        30, ge=0.1, le=3650, description="Days of turn time in which turns are counted. Kept in the store."
+        30,
+        ge=0.1,
+        le=3650,
+        description="Days for which a turn is kept after it was learned. Kept in the store.",
     )
     min_turns: int = Field(
         3, ge=1, description="Distinct turns that must bear a lesson out. Kept in the store."

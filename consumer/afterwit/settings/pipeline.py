@@ -29,4 +29,4 @@ class PipelineSettings(AssemblySettings, MiningSettings, RedactionSettings, Crit
 class LateCritiqueSettings(
     TurnSizeSettings, MiningSettings, RedactionSettings, CritiqueSettings, StateSettings
 ):
-    """The settings of `run` that `learn` needs to critique a turn which is reported as failed later."""
+    """The settings of `run` that `learn` needs to keep a turn whole, or to critique it after feedback."""

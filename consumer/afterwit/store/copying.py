@@ -3,7 +3,7 @@
 from sqlalchemy import select
 
 from afterwit.errors import Stop
-from afterwit.store import sql
+from afterwit.store import search, sql
 from afterwit.store.database import Store
 from afterwit.store.tables import metadata, state
 
@@ -31,6 +31,7 @@ def copy_store(source: Store, target: Store) -> dict[str, int]:
                 fields = ({str(key): _without_nul(row[key]) for key in row} for row in some)
                 sql.insert(writing, table, [table.info["row"](**each) for each in fields])
                 copied[name] += len(some)
+        search.rebuild_index(writing)
     return copied
 
 

@@ -11,17 +11,7 @@ from sqlalchemy import Connection, Table, case, distinct, func, literal_column, 
 from afterwit.store import sql
 from afterwit.store.rows import Counts, Occurrence, Tally
 from afterwit.store.sql import total
-from afterwit.store.tables import (
-    feedback,
-    issues,
-    occurrences,
-    records,
-    successes,
-    tallies,
-    traces,
-    traffic,
-    turns,
-)
+from afterwit.store.tables import issues, occurrences, tallies
 
 _OTHERS = occurrences.alias()
 
@@ -138,20 +128,6 @@ def days_seen(db: Connection, issue_ids: Iterable[str]) -> dict[str, int]:
 def earliest_hour(db: Connection) -> int | None:
     hour: int | None = db.scalar(select(func.min(tallies.c.hour)).where(tallies.c.dated))
     return hour
-
-
-def forget_before(db: Connection, dated: bool, hour: int) -> tuple[set[str], list[int]]:
-    """Forgets the earlier slots. Returns the issues that lost turns, and the records that lost theirs."""
-
-    def earlier(table: Table) -> tuple[Any, ...]:
-        return table.c.dated == dated, table.c.hour < hour
-
-    for table in turns, occurrences, traffic, feedback, traces, successes:
-        db.execute(table.delete().where(*earlier(table)))
-    lessened = set(db.scalars(tallies.delete().where(*earlier(tallies)).returning(tallies.c.issue_id)))
-    unranking = records.update().where(*earlier(records), records.c.turn.is_not(None))
-    unranking = unranking.values(rank=None, turn=None)
-    return lessened, list(db.scalars(unranking.returning(records.c.digest)))
 
 
 def is_dated(table: Table) -> Any:

@@ -1,12 +1,13 @@
 """The store that `learn`, `serve` and the other commands share: opening it, and its transactions."""
 
 import logging
+import os
 import re
 import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Self, TypeVar
 
@@ -17,7 +18,7 @@ from sqlalchemy.schema import CreateSchema
 from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_delay, wait_exponential
 
 from afterwit.errors import Retry, Stop
-from afterwit.store import migrations, state
+from afterwit.store import migrations, search, state
 from afterwit.store.location import BUSY_SECONDS, Location
 
 T = TypeVar("T")
@@ -57,7 +58,9 @@ class Store:
     ) -> None:
         location = Location(path)
         self.path, self.name, self.now = path, str(location), now
+        self._file = location.file and location.file.absolute()
         self._is_file = location.file is not None
+        self._opened: os.stat_result | None = None
         self._write_lock = threading.Lock()
         self._enter_schema = ""
         absent = NoStore(f"there is no store at {self.name}: check --db, or run `afterwit learn` first")
@@ -82,6 +85,7 @@ class Store:
             if self._is_file:
                 # This statement does not wait for a lock as others do.
                 patiently(self._use_write_ahead_log, BUSY_SECONDS)
+            self._opened = self._file.stat() if self._file else None
             opened.pop_all()
 
     def __enter__(self) -> Self:
@@ -118,6 +122,21 @@ class Store:
             migrations.refuse_newer(db, self.name)
             yield db
 
+    def overwrite_deleted(self) -> bool:
+        """Leaves nothing that was deleted in a SQLite file or its log. On PostgreSQL it cannot."""
+        if not self._is_file:
+            return False
+        with self.writing() as db:
+            search.rebuild_index(db)
+        with self._write_lock, self._named_errors(), self._engine.connect() as db:
+            # The copy that it makes is as large as the store.
+            db.exec_driver_sql("PRAGMA temp_store = FILE")
+            db.exec_driver_sql("VACUUM")
+            db.exec_driver_sql("PRAGMA temp_store = MEMORY")
+            if db.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
+                raise StoreUnavailable(f"another program is in the middle of reading {self.name}")
+        return True
+
     def positions(self, topic: str) -> dict[int, int]:
         """The next offset to learn, for each partition that has been read."""
         with self.reading() as db:
@@ -141,12 +160,21 @@ class Store:
         quoted = self._engine.dialect.identifier_preparer.quote_identifier(schema)
         self._enter_schema = f"SET LOCAL search_path = {quoted};"
 
+    def _refuse_deleted(self) -> None:
+        """SQLite would go on writing to a file that nobody can open again."""
+        if self._file and self._opened:
+            with suppress(OSError):
+                if os.path.samestat(self._opened, self._file.stat()):
+                    return
+            raise StoreError(f"the store {self.name} was deleted, moved or replaced while it was open")
+
     def _use_write_ahead_log(self) -> None:
         with self._named_errors(), self._engine.connect() as db:
             db.exec_driver_sql("PRAGMA journal_mode = WAL").all()
 
     @contextmanager
     def _transaction(self, writing: bool) -> Iterator[Connection]:
+        self._refuse_deleted()
         with self._named_errors(), self._engine.begin() as db:
             if self._is_file:
                 db.exec_driver_sql("BEGIN IMMEDIATE" if writing else "BEGIN")

@@ -41,6 +41,12 @@ class InSlot(Row, kw_only=True):
     hour: int = 0
 
 
+class Expiring(Row, kw_only=True):
+    """Kept for one window after it was last written."""
+
+    learned: float = 0
+
+
 class OfTurn(InSlot, kw_only=True):
     """When a turn ran, and what examined it."""
 
@@ -54,11 +60,19 @@ class OfTurn(InSlot, kw_only=True):
 
 
 class TurnRow(OfTurn, kw_only=True):
-    """Every turn in the window. One that version 1 counted has only its digest and slot."""
+    """Every turn in the window.
+
+    One that version 1 counted has only its digest and slot. One that was erased has only what is counted.
+    """
 
     number: int
     digest: int
+    learned: float = 0
+    listed_at: float | None = None
+    """Its time, or else when it was learned. None if it has no outline."""
     trace: int = 0
+    user: int | None = None
+    session: int | None = None
     turn_id: str | None = None
     agent: str = ""
     outline: str = ""
@@ -80,24 +94,60 @@ class TurnRow(OfTurn, kw_only=True):
     """Whether it awaits a critique."""
 
 
-class RecordRow(InSlot, kw_only=True):
-    """Whole reflections: those of examples, and those with the highest `rank`, which are worth a look."""
+class RecordRow(Row, kw_only=True):
+    """Whole reflections: those of examples, those that are `kept`, and those with the highest `rank`."""
 
     digest: int
     rank: float | None
-    # Copies of its turn's columns, so that a list needs no join. An example outlives its `turn`.
     turn: int | None
-    agent: str | None
-    passed: bool | None
+    """An example outlives its turn."""
+    kept: bool = False
+    """For as long as its turn."""
+    wanted: str | None = None
+    """Its `redaction`, while its transcript is yet to be read from Kafka."""
     reflection: str
 
 
-class FeedbackRow(InSlot, kw_only=True):
+class TranscriptRow(Row):
+    """Kept for as long as its record."""
+
+    digest: int
+    context: str
+    """The digests of the passages that hold its instructions, tools and each step of its history, as JSON."""
+    has_history: bool
+    steps: str
+
+
+class PassageRow(Row):
+    digest: int
+    uses: int
+    text: str
+
+
+class WordsRow(Row):
+    """What a search looks in."""
+
+    turn: int
+    words: str
+
+
+Forgettable = Literal["user", "session", "trace", "turn", "feedback", "history"]
+
+
+class Tombstone(Row):
+    """What is not to be learned again: turns, a trace's feedback, or the history in a session's turns."""
+
+    digest: int
+    kind: Forgettable
+    at: float
+
+
+class FeedbackRow(Expiring, kw_only=True):
     digest: int
     number: int = 0
     trace: int
     turn: int | None = None
-    """The number of the turn that it is about, once that is known. It then takes the turn's slot."""
+    """The number of the turn that it is about, once that is known."""
     about: int | None
     """A turn's digest, where the sender named the reflection."""
     time: float
@@ -178,7 +228,7 @@ class IssueRow(Row, kw_only=True):
     claims_earlier: bool = False
     """Whether it keeps every failure that an earlier release would have filed under it."""
     migrated_title: bool | None = None
-    """Whether its title is only an example's error, until the next turn."""
+    """Whether its title is only a stand-in, until the next turn."""
 
     # What people decided.
     revision: int = 0
@@ -253,6 +303,7 @@ class ExampleRow(Row, kw_only=True):
     number: int
     timestamp: float | None
     has_excerpt: bool
+    is_whole: bool = False
     reflection_id: str = ""
     trace_id: str = ""
     error: str = ""
@@ -289,8 +340,8 @@ class LessonRow(Row, kw_only=True):
     """The withheld turns that were examined since its failure was last seen."""
 
 
-class SuccessesRow(InSlot, kw_only=True):
-    """The forms of a tool's latest calls that worked, in the slot of the last."""
+class SuccessesRow(Expiring, kw_only=True):
+    """The forms of a tool's latest calls that worked."""
 
     agent: str
     tool: str
@@ -329,7 +380,7 @@ class EvidenceRow(Row, kw_only=True):
     turns_by_failed: int
 
 
-class TraceRow(InSlot, kw_only=True):
+class TraceRow(Expiring, kw_only=True):
     trace: int
     counts: str
     """What it has added to the evidence so far, as JSON."""

@@ -7,10 +7,12 @@ from types import NoneType
 from typing import Any, get_args
 
 import msgspec
+import sqlalchemy.dialects.postgresql  # noqa: F401  It defines `to_tsvector`.
 from sqlalchemy import (
     BigInteger,
     Boolean,
     Column,
+    Connection,
     Double,
     Index,
     Integer,
@@ -18,6 +20,9 @@ from sqlalchemy import (
     PrimaryKeyConstraint,
     Table,
     Text,
+    event,
+    func,
+    text,
 )
 
 from afterwit.store import rows
@@ -39,8 +44,10 @@ def _table(name: str, row: type[rows.Row], *key: str, **types: Any) -> Table:
     table = Table(
         name, metadata, *columns, PrimaryKeyConstraint(*key), sqlite_with_rowid=not key[1:], info={"row": row}
     )
-    if issubclass(row, rows.InSlot) and name != "records":
+    if issubclass(row, rows.InSlot):
         Index(f"{name}_by_slot", *table.c["dated", "hour"])
+    if issubclass(row, rows.Expiring):
+        Index(f"{name}_by_age", table.c.learned)
     return table
 
 
@@ -60,11 +67,33 @@ turns = _table("turns", rows.TurnRow, "number")
 Index("turns_by_digest", turns.c.digest, unique=True)
 Index("turns_by_trace", turns.c.trace)
 _partial("turns_awaiting", turns.c.awaiting, turns.c.number)
+_partial("turns_by_user", turns.c.user.is_not(None), turns.c.user)
+_partial("turns_by_session", turns.c.session.is_not(None), *turns.c["session", "listed_at"])
+Index("turns_for_lists", *turns.c["listed_at", "number", "agent", "version", "passed"])
 
 records = _table("records", rows.RecordRow, "digest", digest=BigInteger)
-_partial("records_by_slot", records.c.turn.is_not(None), *records.c["dated", "hour"])
-_partial("records_by_turn", records.c.turn.is_not(None), *records.c["turn", "agent", "passed"])
+Index("records_by_turn", records.c.turn)
 _partial("records_by_rank", records.c.rank.is_not(None), records.c.rank)
+_partial("records_wanted", records.c.wanted.is_not(None), *records.c["wanted", "kept", "turn"])
+
+transcripts = _table("transcripts", rows.TranscriptRow, "digest", digest=BigInteger)
+passages = _table("passages", rows.PassageRow, "digest", digest=BigInteger)
+tombstones = _table("tombstones", rows.Tombstone, "digest", "kind")
+
+words = _table("words", rows.WordsRow, "turn")
+LANGUAGE = text("'english'")
+searched = func.to_tsvector(LANGUAGE, words.c.words)
+Index("words_index", searched, postgresql_using="gin").ddl_if(dialect="postgresql")
+
+
+@event.listens_for(words, "after_create")
+def _index_words(_: Table, db: Connection, **__: object) -> None:
+    if db.dialect.name == "sqlite":
+        db.exec_driver_sql(
+            "CREATE VIRTUAL TABLE words_index USING fts5(words, content=words, content_rowid=turn, "
+            "tokenize='porter ascii', detail=none, columnsize=0)"
+        )
+
 
 feedback = _table("feedback", rows.FeedbackRow, "digest", digest=BigInteger)
 Index("feedback_by_trace", feedback.c.trace)

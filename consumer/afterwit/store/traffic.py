@@ -35,6 +35,10 @@ class TrafficChanges:
 
     def save(self, db: Connection) -> None:
         sql.put(db, traffic, list(self._changes.values()), adding=True)
+        lessened = {row.hour for row in self._changes.values() if row.turns <= 0}
+        sql.delete_where(
+            db, traffic.c.hour, lessened, traffic.c.dated.in_((False, True)), traffic.c.turns <= 0
+        )
 
 
 def subsets_of(turn: TurnRow) -> Iterator[str]:

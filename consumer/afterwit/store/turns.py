@@ -1,22 +1,46 @@
 """Queries about single turns: their rows, their whole records and their feedback."""
 
 from collections.abc import Iterable, Sequence
+from itertools import takewhile
+from typing import Any
 
-from sqlalchemy import Connection, exists, select
+from sqlalchemy import Connection, exists, false, or_, select
 
-from afterwit.store import sql
-from afterwit.store.rows import FeedbackRow, RecordRow, TurnRow, digest_of
-from afterwit.store.tables import examples, feedback, occurrences, records, turns
+from afterwit.contracts.turns import TurnQuery
+from afterwit.store import search, sql, transcripts
+from afterwit.store.rows import FeedbackRow, Occurrence, RecordRow, TurnRow, digest_of
+from afterwit.store.tables import examples, feedback, occurrences, records, successes, traces, turns
+from afterwit.text.plain import storable
+from afterwit.text.values import id_digest
 
 _RANKED = records.c.rank.is_not(None)
+_LISTED = turns.c.listed_at.is_not(None)
+_IN_ORDER = turns.c["listed_at", "number"]
+_LATEST_FIRST = [column.desc() for column in _IN_ORDER]
 
 
 def digest_of_turn(reflection_id: str) -> int:
     return digest_of(reflection_id.encode(errors="replace").decode())
 
 
-def known(db: Connection, digests: Iterable[int]) -> set[int]:
-    return sql.present(db, turns.c.digest, digests)
+def digest_of_trace(trace_id: str) -> int:
+    return digest_of(storable(trace_id))
+
+
+def digest_of_id(raw_id: str) -> int:
+    """Of a user or a conversation."""
+    return digest_of(id_digest(raw_id) or "")
+
+
+def by_digest(db: Connection, digests: Iterable[int]) -> dict[int, TurnRow]:
+    """Also those that have no outline."""
+    return {row.digest: row for row in sql.fetch_where(db, TurnRow, select(turns), turns.c.digest, digests)}
+
+
+def listed(db: Connection, column: str, values: Iterable[int]) -> list[TurnRow]:
+    """Those that have an outline, and one of the values in this column."""
+    found = sql.fetch_where(db, TurnRow, select(turns), turns.c[column], values)
+    return sorted((row for row in found if row.outline), key=lambda row: (row.listed_at, row.number))
 
 
 def next_number(db: Connection) -> int:
@@ -27,21 +51,8 @@ def add(db: Connection, new: Sequence[TurnRow]) -> None:
     sql.insert(db, turns, new)
 
 
-def save_feedback_of(db: Connection, changed: Sequence[TurnRow]) -> None:
-    """Saves what feedback and a late critique can change."""
-    sql.update(db, turns, changed, ("critique", "late_feedback", "failed", "passed", "awaiting"))
-    for passed in {turn.passed for turn in changed}:
-        digests = (turn.digest for turn in changed if turn.passed is passed)
-        sql.set_where(db, records.c.digest, digests, passed=passed)
-
-
-def find(db: Connection, digest: int) -> TurnRow | None:
-    query = select(turns).where(turns.c.digest == digest, turns.c.outline != "")
-    return next(iter(sql.fetch(db, TurnRow, query)), None)
-
-
-def of_traces(db: Connection, traces: Iterable[int]) -> list[TurnRow]:
-    return sql.fetch_where(db, TurnRow, select(turns), turns.c.trace, traces)
+def save(db: Connection, changed: Sequence[TurnRow]) -> None:
+    sql.put(db, turns, changed)
 
 
 def awaiting(db: Connection, limit: int) -> list[TurnRow]:
@@ -68,7 +79,7 @@ def feedback_on(db: Connection, traces: Iterable[int]) -> list[FeedbackRow]:
 
 
 def move_feedback(db: Connection, moved: Sequence[FeedbackRow]) -> None:
-    sql.update(db, feedback, moved, ("turn", "dated", "hour"))
+    sql.update(db, feedback, moved, ("turn", "learned"))
 
 
 def count_unjoined_feedback(db: Connection) -> int:
@@ -90,41 +101,88 @@ def lowest_rank(db: Connection, kept: int) -> float:
     return -2.0 if lowest is None else float(lowest)
 
 
-def rank_last(db: Connection, digests: Iterable[int]) -> None:
-    sql.set_where(db, records.c.digest, sql.present(db, records.c.digest, digests, _RANKED), rank=-1)
-
-
-def drop_records(db: Connection, kept: int, former_examples: Iterable[int]) -> None:
-    """Leaves the first `kept` by rank, and those of examples."""
+def drop_records(db: Connection, most_ranked: int, former_examples: Iterable[int]) -> None:
+    """Leaves the first by rank, those that are kept, and those of examples."""
     ranked = select(records.c.digest).where(_RANKED).order_by(records.c.rank.desc())
-    outranked = list(db.scalars(ranked.offset(kept)))
+    outranked = list(db.scalars(ranked.offset(most_ranked)))
     sql.set_where(db, records.c.digest, outranked, rank=None)
-    unused = ~_RANKED, ~exists().where(examples.c.digest == records.c.digest)
-    sql.delete_where(db, records.c.digest, {*former_examples, *outranked}, *unused)
+    unused = ~_RANKED, ~records.c.kept, ~exists().where(examples.c.digest == records.c.digest)
+    remove_records(db, sql.present(db, records.c.digest, {*former_examples, *outranked}, *unused))
 
 
-def worth_a_look(db: Connection, agent: str | None, limit: int, offset: int) -> tuple[list[str], int]:
-    """A page of the ranked records that have no feedback, and how many there are."""
-    query = select(records.c.reflection).where(records.c.rank >= 0)
-    if agent is not None:
-        query = query.where(records.c.agent == agent)
-    page = query.order_by(records.c.rank.desc(), records.c.digest).limit(limit).offset(offset)
-    return list(db.scalars(page)), sql.count(db, query)
+def remove_records(db: Connection, digests: set[int]) -> None:
+    sql.delete_where(db, records.c.digest, digests)
+    transcripts.remove(db, digests)
 
 
-def latest_kept(
-    db: Connection, agent: str | None, issue_ids: list[str], only_failed: bool, limit: int, offset: int
-) -> tuple[Sequence[tuple[str, str | None]], int]:
-    """A page of the whole records, each with its late feedback, and how many there are."""
-    found = select(records.c.digest).where(records.c.turn.is_not(None))
-    if agent is not None:
-        found = found.where(records.c.agent == agent)
+def wanted_whole(db: Connection, redaction: str, limit: int) -> list[str]:
+    """Records whose transcripts are yet to be read: the marked and audited first, and the latest."""
+    query = select(records.c.reflection).where(records.c.wanted == redaction)
+    return list(db.scalars(query.order_by(records.c.kept.desc(), records.c.turn.desc()).limit(limit)))
+
+
+def give_up_on_whole(db: Connection, digests: Iterable[int]) -> None:
+    sql.set_where(db, records.c.digest, digests, wanted=None)
+
+
+def take_expired(db: Connection, time: float, most: int) -> tuple[list[TurnRow], list[Occurrence]]:
+    """Removes the first turns that were learned before `time`, and returns them with their occurrences."""
+    for table in feedback, traces, successes:
+        db.execute(table.delete().where(table.c.learned < time))
+    first = select(turns).order_by(turns.c.number)
+    if not (oldest := sql.fetch(db, TurnRow, first.limit(1))) or oldest[0].learned >= time:
+        return [], []
+    ages = db.execute(first.with_only_columns(turns.c.number, turns.c.learned).limit(most)).all()
+    *_, (last, _) = takewhile(lambda row: row.learned < time, ages)
+    expired = sql.fetch(db, TurnRow, turns.delete().where(turns.c.number <= last).returning(turns))
+    theirs = occurrences.delete().where(occurrences.c.turn <= last).returning(occurrences)
+    db.execute(records.update().where(records.c.turn <= last).values(rank=None, turn=None, kept=False))
+    search.remove_words(db, (turn.number for turn in expired))
+    return expired, sql.fetch(db, Occurrence, theirs)
+
+
+def matching(
+    db: Connection, query: TurnQuery, issue_ids: list[str], paged: bool = True
+) -> tuple[list[int], int]:
+    """The numbers of a page of turns, in order, and how many match. `issue_ids` stand for `query.issue`."""
+    found, order = select(turns.c.number).where(_LISTED), _LATEST_FIRST
+    if text := query.search.strip():
+        found = found.where(_is_named_by(db, text))
+    for column, value in (turns.c.agent, query.agent), (turns.c.version, query.release):
+        found = found if value is None else found.where(column == storable(value, 200))
     if issue_ids:
         filed = select(occurrences.c.turn).where(occurrences.c.issue_id.in_(issue_ids))
-        found = found.where(records.c.turn.in_(filed))
-    if only_failed:
-        found = found.where(~records.c.passed)
-    digests = db.scalars(found.order_by(records.c.turn.desc()).limit(limit).offset(offset))
-    page = select(records.c.reflection, turns.c.late_feedback).join(turns, turns.c.digest == records.c.digest)
-    page = page.order_by(turns.c.number.desc())
-    return sql.tuples_where(db, page, records.c.digest, digests), sql.count(db, found)
+        found = found.where(turns.c.number.in_(filed))
+    if query.since:
+        found = found.where(turns.c.listed_at >= query.since.timestamp())
+    if query.until:
+        found = found.where(turns.c.listed_at < query.until.timestamp())
+    if query.show == "failed":
+        found = found.where(turns.c.passed == false())
+    elif query.show == "worth_a_look":
+        ranked = select(*records.c["turn", "rank"]).where(_RANKED).cte().prefix_with("MATERIALIZED")
+        found = found.join(ranked, ranked.c.turn == turns.c.number)
+        order = [ranked.c.rank.desc(), turns.c.digest.asc()]
+    ordered = found.order_by(*order)
+    numbers = list(db.scalars(ordered.limit(query.limit).offset(query.offset) if paged else ordered))
+    if not paged or (len(numbers) < query.limit and not query.offset):
+        return numbers, len(numbers)
+    return numbers, sql.count(db, found)
+
+
+def around(db: Connection, turn: TurnRow, most: int) -> list[TurnRow]:
+    """Up to `most` turns on each side of it in its conversation or, if it names none, in its trace."""
+    shared = turns.c.trace == turn.trace if turn.session is None else turns.c.session == turn.session
+    query, at = select(turns).where(shared), turns.c.listed_at
+    is_earlier = (at < turn.listed_at) | (turns.c.number < turn.number)
+    before = query.where(at <= turn.listed_at, is_earlier).order_by(*_LATEST_FIRST).limit(most)
+    is_later = (at > turn.listed_at) | (turns.c.number > turn.number)
+    after = query.where(at >= turn.listed_at, is_later).order_by(*_IN_ORDER).limit(most)
+    return [*reversed(sql.fetch(db, TurnRow, before)), turn, *sql.fetch(db, TurnRow, after)]
+
+
+def _is_named_by(db: Connection, text: str) -> Any:
+    """An id, if a turn has it; and else words."""
+    ids = {"trace": digest_of_trace, "digest": digest_of_turn, "session": digest_of_id, "user": digest_of_id}
+    named = select(turns.c.number).where(or_(*(turns.c[name] == of(text) for name, of in ids.items())))
+    return turns.c.number.in_(named if db.scalar(named.limit(1)) else search.turns_with(db, text))

@@ -21,6 +21,7 @@ from afterwit.web.issues_api import IssuesApi
 from afterwit.web.lessons_api import LessonsApi
 from afterwit.web.pages.site import Site
 from afterwit.web.problems import EXPECTED, status_and_message
+from afterwit.web.turns_api import TurnsApi
 
 _MAX_BODY = 32 * 1024
 _HEADERS = {
@@ -72,6 +73,7 @@ class _Service:
         app = web.Application(middlewares=[self._answer_errors], client_max_size=_MAX_BODY)
         app.on_response_prepare.append(_add_headers)
         issues = IssuesApi(self._store, self._settings.trace_url)
+        turns = TurnsApi(self._store)
         lessons = LessonsApi(self._store, self._settings, self._metrics, recalling)
         app.add_routes(
             [
@@ -91,6 +93,8 @@ class _Service:
                     "/v1/issues/{id}/{action:resolve|ignore|reopen|merge|undo}",
                     self._api("review", issues.decide),
                 ),
+                web.get("/v1/turns", self._api("review", turns.page)),
+                web.get("/v1/turns/{id:.+}", self._api("review", turns.detail)),
                 web.post("/v1/feedback", self._api("read", issues.take_feedback)),
                 web.post("/v1/{signal:traces|logs|metrics}", _advise_an_exporter),
                 *self._site.routes(),

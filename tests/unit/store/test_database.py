@@ -66,14 +66,14 @@ def test_a_migration_is_applied_wholly_or_not_at_all(version_1):
     assert dump() == before
 
 
+@pytest.mark.filterwarnings("ignore:autogenerate skipping")
 def test_a_migrated_store_has_the_tables_of_a_new_one(version_1):
     with Store(version_1) as store, store.reading() as db:
         context = MigrationContext.configure(db, opts={"version_table": migrations.VERSION_TABLE.name})
         # Columns that only version 1's turns left empty stay nullable, which SQLite cannot change.
         changes = [each for each in compare_metadata(context, metadata) if each[0][0] != "modify_nullable"]
-        assert sorted(change[1].name for change in changes) == ["issues_in_order", "lessons_by_decision"], (
-            "PostgreSQL's"
-        )
+        names = sorted(change[1].name for change in changes if not change[1].name.startswith("words_index"))
+        assert names == ["issues_in_order", "lessons_by_decision"], "PostgreSQL's"
         assert context.get_current_revision() == str(migrations.LATEST)
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from afterwit.web.timeline import call_behind, timeline_of
+from afterwit.web.timeline import call_behind, repairs_of, timeline_of
 from tests.support.reflections import failure, reflection
 
 
@@ -24,21 +24,23 @@ def changed(shown):
 )
 def test_only_the_change_is_marked(before, after, removed, added):
     excerpt = {"calls": [call(1, before, failed=True), call(2, after)]}
-    (shown,) = timeline_of(reflection(1, failure(repair={"call": 2}), excerpt=excerpt, tool_calls=2))
+    (shown,) = repairs_of(reflection(1, failure(repair={"call": 2}), excerpt=excerpt, tool_calls=2), None)
     assert (changed(shown), changed(shown.worked)) == (removed, added)
 
 
 def test_every_call_is_shown_or_counted_in_its_place():
     excerpt = {"calls": [call(1), call(7)], "user_messages": [{"step": 3, "text": "And?"}]}
     turn = reflection(1, failure(call=4, step=8), excerpt=excerpt, tool_calls=8)
-    assert [(each.kind, getattr(each, "number", None)) for each in timeline_of(turn)] == [
-        ("call", 1),
-        ("message", None),
-        ("skipped", 2),
-        ("call", 4),
-        ("skipped", 2),
-        ("call", 7),
-        ("skipped", 1),
+    assert [(each.step.call or each.step.text, len(each.findings)) for each in timeline_of(turn, None)] == [
+        ("The request is not kept.", 0),
+        (1, 0),
+        ("What else was said before this is not kept.", 0),
+        ("And?", 0),
+        ("2 calls not kept.", 0),
+        (4, 1),
+        ("2 calls not kept.", 0),
+        (7, 0),
+        ("1 call not kept.", 0),
     ]
 
 

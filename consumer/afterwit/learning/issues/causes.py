@@ -39,7 +39,7 @@ def known_causes(store: Store) -> list[KnownCause]:
 def is_named(issue: IssueRow) -> bool:
     """A cause with no title of the model's is known only by its failure mode and tool."""
     unnamed = signature_of(issue.failure_mode or "", issue.tool or "")
-    return issue.kind == "cause" and issue.signature != unnamed
+    return issue.kind == "cause" and issue.signature != unnamed and not issue.migrated_title
 
 
 def agreement_of(db: Transaction, agent: str) -> Agreement | None:

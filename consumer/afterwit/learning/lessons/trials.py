@@ -101,8 +101,7 @@ class Trials:
             [
                 TraceRow(
                     trace=trace,
-                    dated=turn.dated,
-                    hour=turn.hour,
+                    learned=turn.learned,
                     counts=msgspec.json.encode(by_trace[trace]).decode(),
                 )
                 for trace, turn in latest.items()

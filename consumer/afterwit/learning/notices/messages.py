@@ -41,7 +41,7 @@ def without_quotes(notice: Notice, issue: IssueRow | None) -> Notice:
         tool = None  # A model wrote this name, perhaps with its user's words.
     changes = {
         "tool": tool,
-        "title": _kind_in_words(issue, tool),
+        "title": kind_in_words(issue, tool),
         "kind": issue and issue.kind,
         "category": issue and issue.category,
         # Release 0.2 stored it with the lesson's text before it, in quotation marks.
@@ -51,7 +51,7 @@ def without_quotes(notice: Notice, issue: IssueRow | None) -> Notice:
     return notice.model_copy(update=changes)
 
 
-def _kind_in_words(issue: IssueRow | None, tool: str | None) -> str:
+def kind_in_words(issue: IssueRow | None, tool: str | None) -> str:
     if not (issue and issue.signature):
         return "See its page"
     if issue.kind == "failure":

@@ -1,57 +1,58 @@
-"""Reads, lists and counts the turns in the store."""
+"""Finds, lists and reads the turns in the store."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from shlex import quote
+from typing import Final
 
 from afterwit.contracts.feedback import FeedbackRecord
-from afterwit.contracts.issues import TurnDetail
 from afterwit.contracts.reflection import Reflection
-from afterwit.learning.history import NotFound
-from afterwit.learning.issues.filing import LONGEST_NAME, Merges
-from afterwit.learning.turns.feedback import as_it_stands, in_light_of
-from afterwit.store import counts, traffic, turns
-from afterwit.store.database import Store
+from afterwit.contracts.turns import TurnDetail, TurnPage, TurnQuery, TurnSummary
+from afterwit.learning.history import NotFound, find_id
+from afterwit.learning.issues.filing import Merges
+from afterwit.learning.turns.feedback import as_it_stands
+from afterwit.learning.window import moment_of, time_of
+from afterwit.mining.findings import findings_of
+from afterwit.store import counts, traffic, transcripts, turns
+from afterwit.store.database import Store, Transaction
+from afterwit.store.rows import TurnRow
 from afterwit.text.plain import storable
 
+_NEIGHBOURS: Final = 50
+_LONGEST_REQUEST: Final = 300
+_AT_ONCE: Final = 50
 
-def turn_detail(store: Store, reflection_id: str) -> TurnDetail:
-    """An example outlives the window, with its record but without its late feedback."""
-    digest = turns.digest_of_turn(reflection_id)
+
+def turn_page(store: Store, query: TurnQuery) -> TurnPage:
     with store.reading() as db:
-        turn, record = turns.find(db, digest), turns.records_of(db, [digest]).get(digest)
-        whole = Reflection.model_validate_json(record) if record else None
-        if turn:
-            given = (row for row in turns.feedback_on(db, [turn.trace]) if row.turn == turn.number)
-            filed = (row.issue_id for row in counts.occurrences_in(db, [turn.number]))
-            return TurnDetail(
-                reflection=in_light_of(whole, turn.late_feedback) if whole else as_it_stands(turn),
-                feedback=[FeedbackRecord.model_validate_json(row.record) for row in given],
-                issue_ids=sorted(set(map(Merges(db).head, filed))),
-                awaits_critique=bool(turn.awaiting),
-            )
-    if not whole:
-        raise NotFound(f"the store holds no turn with the id {storable(reflection_id, 64)!r}")
-    return TurnDetail(reflection=whole, feedback=[], issue_ids=[], awaits_critique=False)
+        numbers, total = turns.matching(db, query, _issue_ids(db, query))
+        found = _summaries(db, _in_order(db, numbers))
+    return TurnPage(turns=found, total=total, limit=query.limit, offset=query.offset)
 
 
-def turns_worth_a_look(
-    store: Store, agent: str | None = None, limit: int = 50, offset: int = 0
-) -> tuple[list[Reflection], int]:
-    """A page of the turns that have an excerpt and no feedback, by priority, and how many there are."""
+def all_turns(store: Store, query: TurnQuery) -> Iterator[TurnDetail]:
+    """On every page, a few at a time. A slow reader holds no transaction open."""
     with store.reading() as db:
-        records, total = turns.worth_a_look(db, agent and storable(agent, LONGEST_NAME), limit, offset)
-    return list(map(Reflection.model_validate_json, records)), total
+        numbers, _ = turns.matching(db, query, _issue_ids(db, query), paged=False)
+    for start in range(0, len(numbers), _AT_ONCE):
+        with store.reading() as db:
+            found = _details(db, _in_order(db, numbers[start : start + _AT_ONCE]))
+        yield from found
 
 
-def latest_turns(
-    store: Store, agent: str | None, issue_ids: list[str], only_failed: bool, limit: int, offset: int
-) -> tuple[list[Reflection], int]:
-    """A page of the turns that are kept whole, the one learned last first, and how many there are.
-
-    With `issue_ids`, only those that have one of these issues.
-    """
+def turn_detail(store: Store, turn_id: str) -> TurnDetail:
+    """By its reflection's id, or as the last turn of a trace."""
     with store.reading() as db:
-        found, total = turns.latest_kept(
-            db, agent and storable(agent, LONGEST_NAME), issue_ids, only_failed, limit, offset
-        )
-    return [in_light_of(Reflection.model_validate_json(record), late) for record, late in found], total
+        turn = _find(db, turn_id, store.now())
+        (detail,) = _details(db, [turn])
+        detail.conversation = _summaries(db, turns.around(db, turn, _NEIGHBOURS) if turn.number else [turn])
+    return detail
+
+
+def turn_reflection(store: Store, turn_id: str) -> Reflection:
+    """The `reflection` of `turn_detail`, for much less work."""
+    with store.reading() as db:
+        return _reflections(db, [_find(db, turn_id, store.now())])[0]
 
 
 def turns_by_agent(store: Store) -> dict[str, int]:
@@ -64,3 +65,87 @@ def turns_learned(store: Store) -> int:
     """A number that rises by one with each new turn."""
     with store.reading() as db:
         return turns.next_number(db)
+
+
+def _issue_ids(db: Transaction, query: TurnQuery) -> list[str]:
+    if not query.issue:
+        return []
+    merges = Merges(db)
+    return merges.members(merges.head(find_id(db, "issue", query.issue)))
+
+
+def _find(db: Transaction, turn_id: str, now: float) -> TurnRow:
+    """An example outlives the window, with its record but with no number or late feedback."""
+    digest = turns.digest_of_turn(turn_id)
+    if found := turns.listed(db, "digest", [digest]) or turns.listed(
+        db, "trace", [turns.digest_of_trace(turn_id)]
+    ):
+        return found[-1]
+    if record := turns.records_of(db, [digest]).get(digest):
+        time = time_of(Reflection.model_validate_json(record).timestamp, now)
+        return TurnRow(number=0, digest=digest, time=time, outline=record)
+    raise NotFound(f"the store holds no turn with the id {storable(turn_id, 64)!r}")
+
+
+def _in_order(db: Transaction, numbers: list[int]) -> list[TurnRow]:
+    found = {row.number: row for row in turns.listed(db, "number", numbers)}
+    return [found[number] for number in numbers if number in found]
+
+
+def _reflections(db: Transaction, rows: Sequence[TurnRow]) -> list[Reflection]:
+    records = turns.records_of(db, (row.digest for row in rows))
+    return [
+        as_it_stands(row, Reflection.model_validate_json(records.get(row.digest, row.outline)))
+        for row in rows
+    ]
+
+
+def _summaries(db: Transaction, rows: Sequence[TurnRow]) -> list[TurnSummary]:
+    return list(map(_summary, rows, _reflections(db, rows)))
+
+
+def _summary(turn: TurnRow, reflection: Reflection) -> TurnSummary:
+    request = reflection.excerpt and reflection.excerpt.request
+    return TurnSummary.model_validate(
+        dict(reflection)
+        | {
+            "trace_id": reflection.telemetry_ref.trace_id,
+            "timestamp": moment_of(turn.time),
+            "request": request and request[:_LONGEST_REQUEST],
+            "findings": [each.title for each in findings_of(reflection)],
+            "passed": reflection.feedback and reflection.feedback.passed,
+        }
+    )
+
+
+def _details(db: Transaction, rows: Sequence[TurnRow]) -> list[TurnDetail]:
+    whole, merges = transcripts.of_turns(db, (row.digest for row in rows)), Merges(db)
+    given, filed = defaultdict(list), defaultdict(set)
+    for feedback in turns.feedback_on(db, {row.trace for row in rows}):
+        given[feedback.turn].append(FeedbackRecord.model_validate_json(feedback.record))
+    for occurrence in counts.occurrences_in(db, (row.number for row in rows)):
+        filed[occurrence.turn].add(merges.head(occurrence.issue_id))
+    return [
+        TurnDetail(
+            **dict(_summary(row, reflection)),
+            reflection=reflection,
+            transcript=whole.get(row.digest),
+            missing=None if row.digest in whole else _how_to_get_the_rest(reflection),
+            feedback=given[row.number],
+            issue_ids=sorted(filed[row.number]),
+            awaits_critique=bool(row.awaiting),
+        )
+        for row, reflection in zip(rows, _reflections(db, rows), strict=True)
+    ]
+
+
+def _how_to_get_the_rest(reflection: Reflection) -> str:
+    kept = f"Only {'an excerpt' if reflection.excerpt else 'the outline'} of this turn is kept."
+    if reflection.telemetry_ref.first_offset is None:
+        return (
+            f"{kept} To keep it whole, give its trace file and this store to `afterwit view FILE --db STORE`."
+        )
+    explain = f"While Kafka has its events, `afterwit explain {quote(reflection.reflection_id)}` shows them."
+    if reflection.redaction is None or reflection.feedback:
+        return f"{kept} {explain}"
+    return f"{kept} {explain} Marking it as passed or failed has `learn` fetch and keep them."

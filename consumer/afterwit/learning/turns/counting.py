@@ -1,14 +1,17 @@
 """Counts turns into issues, within one transaction. A turn can be counted again when more is known of it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, groupby
+from operator import attrgetter
 
+import msgspec
 from msgspec.structs import replace
 
 from afterwit.contracts.reflection import Reflection
 from afterwit.contracts.repair import Forms
+from afterwit.contracts.turns import Transcript
 from afterwit.learning.history import AFTERWIT, Decider
 from afterwit.learning.issues.filing import LONGEST_NAME, IssueIndex, Merges, Sighting, sightings_in
 from afterwit.learning.issues.states import refresh
@@ -17,13 +20,15 @@ from afterwit.learning.lessons.wording.cases import stored_forms, stored_repair
 from afterwit.learning.releases import note_releases
 from afterwit.learning.stored_text import outline_of, quote
 from afterwit.learning.turns.examples import ExampleKeeper
-from afterwit.learning.window import Slot, Window
+from afterwit.learning.turns.records import RecordKeeper
+from afterwit.learning.turns.searching import session_of, user_of
+from afterwit.learning.window import DAY, HOUR, time_of
 from afterwit.mining import has_failed, shows_trouble
 from afterwit.mining.repairs.formats import telling_part
-from afterwit.store import counts, history, turns
+from afterwit.store import counts, history, transcripts, turns
 from afterwit.store import issues as issue_rows
 from afterwit.store.database import Transaction
-from afterwit.store.rows import Occurrence, TurnRow, digest_of
+from afterwit.store.rows import Occurrence, TurnRow
 from afterwit.store.state import StoreState
 from afterwit.store.traffic import TrafficChanges
 from afterwit.text.plain import plain_line, storable
@@ -31,19 +36,24 @@ from afterwit.text.plain import plain_line, storable
 # No turn wastes more, no audit stands for more turns, and sums of these fit their columns.
 _MOST_WASTED = 10**9
 _GREATEST_WEIGHT = 10**6
+# More than a batch adds, and few enough that it stays quick.
+_MOST_EXPIRED = 10_000
 
 
 class TurnCounter:
     def __init__(self, db: Transaction, state: StoreState, now: float) -> None:
         self.db = db
         self.now = now
-        self.window = Window(state, now)
-        self.examples = ExampleKeeper(db)
+        self.records = RecordKeeper(db)
         self.counted: list[CountedTurn] = []
         self.sightings: list[Sighting] = []
         """Also those of repeated turns, whose judgment may be better than the stored one."""
         self.worked: list[tuple[TurnRow, dict[str, Forms]]] = []
+        self.expired = 0
         self._state = state
+        # A backlog or an old file is judged as it would have been live.
+        self._newest = state["newest_turn"]
+        self._examples = ExampleKeeper(db)
         self._index = IssueIndex(db)
         self._merges = Merges(db)
         self._tallies = TallyChanges(self._merges)
@@ -52,31 +62,47 @@ class TurnCounter:
         self._reordered: set[str] = set()
 
     def add(
-        self, reflections: Sequence[Reflection], trials_of: Callable[[Reflection, float | None], list[str]]
+        self,
+        reflections: Sequence[Reflection],
+        trials_of: Callable[[Reflection, float | None], list[str]],
+        whole: Mapping[str, Transcript],
     ) -> Counter[str]:
-        """Returns how many were `counted`, `clean`, `repeated` or `too_old`."""
+        """`whole` is by reflection id. Returns how many were `counted`, `clean`, `repeated` or `grown`."""
         digests = [turns.digest_of_turn(each.reflection_id) for each in reflections]
-        sightings = self._look_up(reflections)
-        known, number = turns.known(self.db, digests), last_turn(self.db, self._state) + 1
+        longest: dict[int, Reflection] = {}
+        for digest, reflection in zip(digests, reflections, strict=True):
+            if digest not in longest or _has_grown(longest[digest], reflection):
+                longest[digest] = reflection
+        known = turns.by_digest(self.db, longest)
+        if len(known) < len(longest) and self._expire():
+            known = turns.by_digest(self.db, longest)
+        grown = self._learn_again(
+            [(turn, longest[turn.digest]) for turn in known.values() if turn.outline], whole
+        )
+        sightings, number = self._look_up(reflections), last_turn(self.db, self._state) + 1
         results: Counter[str] = Counter()
         new: list[TurnRow] = []
         occurrences: list[Occurrence] = []
         for digest, reflection, found in zip(digests, reflections, sightings, strict=True):
-            time = self.window.time_of(reflection.timestamp)
-            slot = self.window.admit(time)
-            result = "too_old" if slot is None else "repeated" if digest in known else "counted"
-            results[
-                result if found or reflection.lessons.shown or reflection.lessons.withheld else "clean"
-            ] += 1
-            if slot is None or digest in known:
+            if is_longest := longest.get(digest) is reflection:
+                del longest[digest]
+            if is_longest and digest in grown:
+                results["grown"] += 1
+                continue
+            is_new = is_longest and digest not in known
+            is_clean = not (found or reflection.lessons.shown or reflection.lessons.withheld)
+            results["clean" if is_clean else "counted" if is_new else "repeated"] += 1
+            if not is_new:
                 filed = ((self._index.issue_of(each), each) for each in found)
                 self.sightings += (replace(each, issue_id=issue.issue_id) for issue, each in filed if issue)
                 continue
-            known.add(digest)
-            new.append(turn := _turn_row(reflection, number + len(new), digest, slot, time))
-            turn.trials = ",".join(trials_of(reflection, time)) or None
+            new.append(turn := _turn_row(reflection, number + len(new), digest, self.now))
+            self._newest = max(self._newest, min(turn.time or 0, self.now))
+            # A trial's evidence outlasts the window, so a turn that may have left it would count twice.
+            if turn.time is None or turn.hour >= self._state["first_hour"]:
+                turn.trials = ",".join(trials_of(reflection, turn.time)) or None
             occurrences += self._count(turn, reflection, found, None)
-            self.examples.offer(turn, reflection)
+            self._offer(turn, reflection, whole)
             self.worked.append((turn, reflection.worked))
         turns.add(self.db, new)
         self._state["last_turn"] = number - 1 + len(new)
@@ -85,8 +111,11 @@ class TurnCounter:
         return results
 
     def count_again(self, changed: Sequence[tuple[TurnRow, Reflection]]) -> None:
-        """Takes stored turns, each with its reflection as it now stands, and saves their rows."""
+        """Takes stored turns, each as its row and its reflection are now to be, and saves the rows."""
+        if not changed:
+            return
         sightings = self._look_up([reflection for _, reflection in changed])
+        stored = turns.by_digest(self.db, (turn.digest for turn, _ in changed))
         numbers = [turn.number for turn, _ in changed]
         earlier: defaultdict[int, dict[str, Occurrence]] = defaultdict(dict)
         for each in counts.occurrences_in(self.db, numbers):
@@ -95,34 +124,80 @@ class TurnCounter:
         occurrences: list[Occurrence] = []
         for (turn, reflection), found in zip(changed, sightings, strict=True):
             self._tallies.add(earlier[turn.number].values(), -1)
-            self._traffic.add(turn, -1)
-            occurrences += self._count(turn, reflection, found, set(earlier[turn.number]))
+            self._traffic.add(stored[turn.digest], -1)
+            before = TurnOutcome(stored[turn.digest], set(earlier[turn.number]))
+            occurrences += self._count(turn, reflection, found, before)
         for each in occurrences:
             # A turn's outline lacks the request that its repair was checked against.
             each.repair = earlier[each.turn].get(each.issue_id, each).repair or each.repair
-        turns.save_feedback_of(self.db, [turn for turn, _ in changed])
-        turns.rank_last(self.db, [turn.digest for turn, _ in changed])
+        turns.save(self.db, [turn for turn, _ in changed])
         self._save(occurrences)
 
     def finish(self) -> None:
-        """Slides the window and brings issues up to date."""
+        """Saves the counts, and brings issues up to date."""
+        self._state["newest_turn"] = self._newest
         self._traffic.save(self.db)
         touched = self._tallies.save(self.db)
-        for first in self.window.slide():
-            lessened, unranked = counts.forget_before(self.db, *first)
-            touched |= lessened
-            self.examples.release(unranked)
         agents = {each.after.turn.agent for each in self.counted}
         touched.update(issue_rows.fixes_in_doubt(self.db, agents, self._reordered))
-        first_hour = int(self._state["first_hour"])
-        self.examples.save(first_hour)
-        dated = [
-            each for each in self.counted if each.after.turn.dated and each.after.turn.hour >= first_hour
-        ]
+        new_examples, former_examples = self._examples.save(self.records.transcripts)
+        self.records.save(new_examples)
+        dated = [each for each in self.counted if each.after.turn.dated]
         issues = refresh(self.db, self._state, self.now, touched, self._times, dated)
         gone = (issue.issue_id for issue in issues if not issue.seen)
-        self.examples.release(issue_rows.remove_undecided(self.db, gone))
-        self.examples.drop_unused_records()
+        self.records.release([*former_examples, *issue_rows.remove_undecided(self.db, gone)])
+        self.records.drop_unused()
+
+    def _expire(self) -> int:
+        """Only a new turn calls for it, so that a store which is merely looked at keeps all that it has."""
+        self._state["last_turn"] = last_turn(self.db, self._state)
+        start = self.now - self._state.rules.window_days * DAY
+        expired, occurrences = turns.take_expired(self.db, start, _MOST_EXPIRED)
+        for turn in expired:
+            if turn.trace:  # Version 1 kept no traffic.
+                self._traffic.add(turn, -1)
+        for _, of_turn in groupby(sorted(occurrences, key=attrgetter("turn")), attrgetter("turn")):
+            self._tallies.add(of_turn, -1)
+        hours = (turn.hour + 1 for turn in expired if turn.trials and turn.dated)
+        self._state["first_hour"] = max([self._state["first_hour"], *hours])
+        self.records.release(turn.digest for turn in expired)
+        self.expired += len(expired)
+        return len(expired)
+
+    def _learn_again(
+        self, pairs: list[tuple[TurnRow, Reflection]], whole: Mapping[str, Transcript]
+    ) -> set[int]:
+        """Takes what is new in repeated turns. Returns those that have grown since they were learned."""
+        grown, identified, completed = [], [], []
+        for turn, reflection in pairs:
+            stored = _read_extent(turn.outline)
+            if _has_grown(stored, reflection):
+                # Its late feedback is joined to it again.
+                row = _turn_row(reflection, turn.number, turn.digest, turn.learned)
+                grown.append((replace(row, trials=turn.trials), reflection))
+                continue
+            if (turn.user, turn.session) != (ids := _with_ids(turn, reflection)):
+                turn.user, turn.session = ids
+                identified.append(turn)
+            if reflection.reflection_id in whole and not _has_grown(reflection, stored):
+                completed.append((turn, reflection))
+        turns.save(self.db, identified)
+        is_whole = transcripts.present(self.db, (turn.digest for turn, _ in completed))
+        records = self.records.records_of(turn for turn, _ in completed if turn.digest not in is_whole)
+        for turn, reflection in completed:
+            if record := records.get(turn.digest):
+                self._offer(turn, record.model_copy(update={"excerpt": reflection.excerpt}), whole)
+        self.records.outdate(digests := {turn.digest for turn, _ in grown})
+        self.count_again(grown)
+        for turn, reflection in grown:
+            self._offer(turn, reflection, whole)
+        self._reordered |= note_releases(self.db, [turn for turn, _ in grown], self.now)
+        return digests
+
+    def _offer(self, turn: TurnRow, reflection: Reflection, whole: Mapping[str, Transcript]) -> None:
+        self.records.offer(turn, reflection)
+        if transcript := whole.get(reflection.reflection_id):
+            self.records.transcripts[turn.digest] = transcript
 
     def _look_up(self, reflections: Sequence[Reflection]) -> list[list[Sighting]]:
         sightings = list(map(sightings_in, reflections))
@@ -130,17 +205,19 @@ class TurnCounter:
         return sightings
 
     def _count(
-        self, turn: TurnRow, reflection: Reflection, found: list[Sighting], had: set[str] | None
+        self, turn: TurnRow, reflection: Reflection, found: list[Sighting], before: TurnOutcome | None
     ) -> list[Occurrence]:
-        """Sets the turn's outcome, and returns its occurrences. `had` is its issues, if counted before."""
-        before = None if had is None else TurnOutcome(replace(turn), self._with_heads(had))
+        """Sets the turn's outcome, and returns its occurrences. `before` has only its own issues."""
+        had = before.issue_ids if before else set()
+        before = before and TurnOutcome(before.turn, self._with_heads(had))
+        self.records.index(turn, reflection)
         turn.failed = bool(found) or has_failed(reflection)
         turn.passed = reflection.feedback.passed if reflection.feedback else None
         self._traffic.add(turn)
-        occurrences = self._file(turn, found, had or set()) if found or had else []
+        occurrences = self._file(turn, found, had) if found or had else []
         issue_ids = self._with_heads({each.issue_id for each in occurrences})
         # The row of a turn is read afresh each time that it is counted again, so this one stays as it is.
-        self.counted.append(CountedTurn(self.window.newest, before, TurnOutcome(turn, issue_ids)))
+        self.counted.append(CountedTurn(self._newest, before, TurnOutcome(turn, issue_ids)))
         return occurrences
 
     def _file(self, turn: TurnRow, found: list[Sighting], had: set[str]) -> list[Occurrence]:
@@ -153,9 +230,9 @@ class TurnCounter:
         self.sightings += filed.values()
         for issue_id, sighting in filed.items():
             if issue_id not in had or turn.critique:
-                self.examples.add(turn, sighting)
+                self._examples.add(turn, sighting)
         for issue_id in had - filed.keys():
-            self.examples.withdraw(turn, issue_id)
+            self._examples.withdraw(turn, issue_id)
         if turn.time is not None:
             for issue_id in self._with_heads(filed.keys() - had):
                 self._times[issue_id].append(turn.time)
@@ -176,25 +253,49 @@ def last_turn(db: Transaction, state: StoreState) -> int:
     return max(turns.next_number(db) - 1, int(state["last_turn"]))
 
 
-def trace_digest(trace_id: str) -> int:
-    return digest_of(storable(trace_id))
-
-
 @lru_cache(maxsize=256)
 def release_name(version: str) -> str:
     return plain_line(version[:LONGEST_NAME])
 
 
-def _turn_row(reflection: Reflection, number: int, digest: int, slot: Slot, time: float | None) -> TurnRow:
+class _Extent(msgspec.Struct):
+    """Of a turn's outline."""
+
+    outcome: str
+    events: int | None = None
+    tool_calls: int = 0
+
+
+_read_extent = msgspec.json.Decoder(_Extent).decode
+
+
+def _has_grown(old: Reflection | _Extent, new: Reflection | _Extent) -> bool:
+    """A turn has the id of its first event, so a log that is still being written gives it again, longer."""
+    if old.events and new.events:
+        return new.events > old.events
+    return (new.tool_calls, new.outcome != "incomplete") > (old.tool_calls, old.outcome != "incomplete")
+
+
+def _with_ids(turn: TurnRow, reflection: Reflection) -> tuple[int | None, int | None]:
+    """An earlier release kept no user."""
+    return turn.user or user_of(reflection), turn.session or session_of(reflection)
+
+
+def _turn_row(reflection: Reflection, number: int, digest: int, learned: float) -> TurnRow:
     # A model that could not tell has examined nothing.
     audit = None if reflection.verdict == "unclear" else reflection.audit
+    time = time_of(reflection.timestamp, learned)
     return TurnRow(
         number=number,
         digest=digest,
-        dated=slot.dated,
-        hour=slot.hour,
+        dated=time is not None,
+        hour=int((time or learned) // HOUR),
         time=time,
-        trace=trace_digest(reflection.telemetry_ref.trace_id),
+        learned=learned,
+        listed_at=time or learned,
+        trace=turns.digest_of_trace(reflection.telemetry_ref.trace_id),
+        user=user_of(reflection),
+        session=session_of(reflection),
         turn_id=reflection.turn_id and storable(reflection.turn_id),
         agent=storable(reflection.agent, LONGEST_NAME),
         version=release_name(reflection.agent_version or ""),

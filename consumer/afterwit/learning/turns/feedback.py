@@ -7,8 +7,9 @@ from afterwit.contracts.feedback import Feedback, FeedbackRecord
 from afterwit.contracts.reflection import Reflection
 from afterwit.critique.late_feedback import with_feedback
 from afterwit.learning.stored_text import json_of, outline_of
-from afterwit.learning.turns.counting import TurnCounter, trace_digest
-from afterwit.learning.window import HOUR
+from afterwit.learning.turns.counting import TurnCounter
+from afterwit.learning.turns.forgetting import without_forgotten_feedback
+from afterwit.learning.window import time_of
 from afterwit.mining import was_reported_failed
 from afterwit.mining.findings import findings_of
 from afterwit.store import turns
@@ -27,7 +28,8 @@ def join_feedback(
 
     Returns how many records were `joined`, `repeated`, or of an `unknown_trace`, which are kept for it.
     """
-    new = {digest_of(record.feedback_id): record for record in records}
+    allowed = without_forgotten_feedback(counter.db, records)
+    new = {digest_of(record.feedback_id): record for record in allowed}
     for digest in turns.known_feedback(counter.db, new):
         del new[digest]
     about = None if reflection_id is None else turns.digest_of_turn(reflection_id)
@@ -38,21 +40,21 @@ def join_feedback(
     if given:
         _join(counter, given)
     joined = sum(row.digest in new and row.turn is not None for row in given)
-    return +Counter(joined=joined, unknown_trace=len(new) - joined, repeated=len(records) - len(new))
+    repeated = len(allowed) - len(new)
+    return +Counter(joined=joined, unknown_trace=len(records) - repeated - joined, repeated=repeated)
 
 
 def replace_judgment(counter: TurnCounter, reflection_id: str, judged: Reflection | None) -> None:
     """Ends a turn's wait for a critique. `judged` stands for it for as long as it is reported as failed."""
-    turn = turns.find(counter.db, turns.digest_of_turn(reflection_id))
-    if not (turn and turn.awaiting):
-        return
-    turn.awaiting, turn.critique = None, outline_of(judged) if judged else turn.outline
-    if judged:
-        whole = counter.examples.records_of([turn]).get(turn.digest)
-        judged = judged.model_copy(update={"excerpt": judged.excerpt or (whole and whole.excerpt)})
-        counter.count_again([(turn, in_light_of(judged, turn.late_feedback))])
-    else:
-        turns.save_feedback_of(counter.db, [turn])
+    for turn in turns.listed(counter.db, "digest", [turns.digest_of_turn(reflection_id)]):
+        if not turn.awaiting:
+            return
+        turn.awaiting, turn.critique = None, outline_of(judged) if judged else turn.outline
+        if not judged:
+            turns.save(counter.db, [turn])
+            return
+        counter.records.offer(turn, judged)
+        counter.count_again([(turn, as_it_stands(turn, judged))])
 
 
 def awaiting_critique(store: Store, limit: int) -> list[tuple[Reflection, Feedback]]:
@@ -73,18 +75,16 @@ def count_unjoined(store: Store) -> int:
         return turns.count_unjoined_feedback(db)
 
 
-def as_it_stands(turn: TurnRow) -> Reflection:
-    """A stored turn's outline, in the light of the feedback that came later."""
-    outline = (_is_reported_failed(turn) and turn.critique) or turn.outline
-    return in_light_of(Reflection.model_validate_json(outline), turn.late_feedback)
-
-
-def in_light_of(reflection: Reflection, late_feedback: str | None) -> Reflection:
-    return (
-        with_feedback(reflection, Feedback.model_validate_json(late_feedback))
-        if late_feedback
-        else reflection
-    )
+def as_it_stands(turn: TurnRow, record: Reflection) -> Reflection:
+    """A turn's record, or else its outline, in the light of the feedback that came later."""
+    if turn.critique:
+        # A late critique stands only while the turn is reported as failed, and its record may be the other.
+        outline = Reflection.model_validate_json(turn.critique if _is_reported_failed(turn) else turn.outline)
+        if (outline.signature, outline.verdict) != (record.signature, record.verdict):
+            record = outline.model_copy(update={"excerpt": record.excerpt})
+    if not turn.late_feedback:
+        return record
+    return with_feedback(record, Feedback.model_validate_json(turn.late_feedback))
 
 
 def _outline_and_feedback(turn: TurnRow) -> tuple[Reflection, Feedback]:
@@ -98,13 +98,13 @@ def _is_reported_failed(turn: TurnRow) -> bool:
 
 
 def _row(counter: TurnCounter, digest: int, record: FeedbackRecord, about: int | None) -> FeedbackRow:
-    time = counter.window.time_of(record.timestamp)
+    time = time_of(record.timestamp, counter.now)
     return FeedbackRow(
         digest=digest,
-        trace=trace_digest(record.trace_id),
+        trace=turns.digest_of_trace(record.trace_id),
         about=about,
         time=counter.now if time is None else time,
-        hour=int(counter.now // HOUR),
+        learned=counter.now,
         record=json_of(record),
     )
 
@@ -112,7 +112,7 @@ def _row(counter: TurnCounter, digest: int, record: FeedbackRecord, about: int |
 def _join(counter: TurnCounter, given: list[FeedbackRow]) -> None:
     """Takes all the feedback on some traces: a new turn or record can move what was joined before."""
     of_trace, of_turn, moved, changed = defaultdict(list), defaultdict(list), [], []
-    candidates = turns.of_traces(counter.db, {row.trace for row in given})
+    candidates = turns.listed(counter.db, "trace", {row.trace for row in given})
     for turn in candidates:
         of_trace[turn.trace].append(turn)
     for row in given:
@@ -120,18 +120,18 @@ def _join(counter: TurnCounter, given: list[FeedbackRow]) -> None:
         if target := _turn_meant(row, record.turn_id, of_trace[row.trace]):
             of_turn[target.number].append(record)
             if row.turn != target.number:
-                row.turn, row.dated, row.hour = target.number, target.dated, target.hour
+                row.turn, row.learned = target.number, counter.now
                 moved.append(row)
     turns.move_feedback(counter.db, moved)
     for turn in candidates:
         if (deciding := _deciding_feedback(turn, of_turn[turn.number])) != turn.late_feedback:
             turn.late_feedback = deciding
             changed.append(turn)
-    whole = counter.examples.records_of(changed)
-    reflections = list(map(as_it_stands, changed))
+    records = counter.records.records_of(changed)
+    reflections = [as_it_stands(turn, records[turn.digest]) for turn in changed]
     for turn, reflection in zip(changed, reflections, strict=True):
         turn.awaiting = _needs_critique(turn, reflection) or None
-        reflection.excerpt = whole.get(turn.digest, reflection).excerpt
+        counter.records.offer(turn, records[turn.digest])
     counter.count_again(list(zip(changed, reflections, strict=True)))
 
 

@@ -12,6 +12,7 @@ from afterwit.store.tables import metadata
 LATEST = 3
 # Before this version, a lesson could quote a user or an error.
 _FIRST_SAFE_WORDING = 3
+_FIRST_SEARCH = 3
 # "awit", in a file's header: keeps a mistyped --db from adding tables to another program's database.
 APPLICATION_ID = 0x61776974
 
@@ -65,6 +66,8 @@ def upgrade(db: Connection, name: str) -> None:
         command.upgrade(setup, "head")
         if version < _FIRST_SAFE_WORDING:
             _reword_lessons(db)
+        if version < _FIRST_SEARCH:
+            _index_turns(db)
     else:
         metadata.create_all(db, checkfirst=False)
         VERSION_TABLE.create(db)
@@ -80,6 +83,12 @@ def _reword_lessons(db: Connection) -> None:
     from afterwit.learning.lessons.wording.rewording import reword_undecided
 
     reword_undecided(db, issues.all_ids(db), time.time(), keep_safe=True)
+
+
+def _index_turns(db: Connection) -> None:
+    from afterwit.learning.turns.searching import index_stored_turns
+
+    index_stored_turns(db)
 
 
 def _is_sqlite(db: Connection) -> bool:

@@ -1,6 +1,7 @@
 """Applies the rules to text and to parsed JSON."""
 
 import copy
+import hashlib
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -46,6 +47,7 @@ class Redactor:
     """Redacting twice changes nothing more. Half of a surrogate pair comes out as `?`."""
 
     def __init__(self, patterns: Sequence[str] = (), masks_people: bool = True) -> None:
+        self.digest = hashlib.sha256(ascii(sorted(set(patterns))).encode()).hexdigest()[:8]
         self._masks_people = masks_people
         self._people: People | None = None
         self._rules, self._matching_rules = _compile(tuple(patterns))

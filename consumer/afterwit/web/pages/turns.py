@@ -10,23 +10,23 @@ from pydantic import BaseModel, Field
 from afterwit.contracts.events import FEEDBACK
 from afterwit.contracts.lessons import Example
 from afterwit.contracts.reflection import Reflection
+from afterwit.contracts.turns import TurnQuery
 from afterwit.learning.history import NotFound, Refused
 from afterwit.learning.issues.catalog import issue_detail
 from afterwit.learning.learn import give_feedback
 from afterwit.learning.stored_text import redactor
-from afterwit.learning.turns.catalog import latest_turns, turn_detail, turns_by_agent, turns_worth_a_look
+from afterwit.learning.turns.catalog import turn_detail, turn_page, turn_reflection, turns_by_agent
 from afterwit.learning.turns.examples import trace_link
 from afterwit.runtime.publishing import feedback_record
 from afterwit.turns.events import encode_event
-from afterwit.web.pages.visit import PAGE_SIZE, Listing, Redirect, Rendering, Visit, address
-from afterwit.web.timeline import ShownCall, call_behind, timeline_of
+from afterwit.web.pages.visit import PAGE_SIZE, Redirect, Rendering, Visit, address
+from afterwit.web.timeline import ShownCall, call_behind, history_of, repairs_of, timeline_of
 
 _ISSUES_NAMED = 10
 
 
-class _TurnsQuery(Listing):
-    show: Literal["worth_a_look", "failed", "latest"] = "worth_a_look"
-    issue: str | None = None
+class _TurnsQuery(TurnQuery):
+    show: Literal["latest", "failed", "worth_a_look"] = "worth_a_look"
 
 
 class _Round(BaseModel):
@@ -54,36 +54,34 @@ class ShownExample(NamedTuple):
 
 def show_list(visit: Visit) -> Rendering:
     store, asked = visit.store, visit.asked(_TurnsQuery)
-    issue = None
-    if asked.show == "worth_a_look":
-        turns, total = turns_worth_a_look(store, asked.agent, PAGE_SIZE, asked.offset)
-    else:
-        issue = issue_detail(store, asked.issue) if asked.issue else None
-        members = [issue.issue_id, *issue.merged] if issue else []
-        turns, total = latest_turns(
-            store, asked.agent, members, asked.show == "failed", PAGE_SIZE, asked.offset
-        )
-    context = {"asked": asked, "turns": turns, "total": total, "traffic": turns_by_agent(store)}
+    if not visit.query.get("show") and (asked.search or asked.issue):
+        asked.show = "latest"
+    page = turn_page(store, asked.model_copy(update={"limit": PAGE_SIZE}))
+    issue = issue_detail(store, asked.issue) if asked.issue else None
+    context = {"asked": asked, "turns": page.turns, "total": page.total, "traffic": turns_by_agent(store)}
     return Rendering("turns.html", context | {"issue": issue, "marked": _marked(visit)})
 
 
 def show_next(visit: Visit) -> Redirect:
     walk = visit.asked(_Round)
-    turns, _ = turns_worth_a_look(visit.store, walk.agent, 1, walk.place or 0)
-    if not turns:
+    query = TurnQuery(show="worth_a_look", agent=walk.agent, limit=1, offset=walk.place or 0)
+    if not (turns := turn_page(visit.store, query).turns):
         return Redirect(address("turns", agent=walk.agent, marked=walk.marked))
     return Redirect(address("turns", turns[0].reflection_id, **dict(walk) | {"place": walk.place or 0}))
 
 
 def show_one(visit: Visit) -> Rendering:
     detail = turn_detail(visit.store, visit.id)
-    turn = detail.reflection
+    turn, whole = detail.reflection, detail.transcript
+    steps = whole.steps if whole else None
     return Rendering(
         "turn.html",
         {
             "turn": turn,
             "detail": detail,
-            "timeline": timeline_of(turn),
+            "timeline": timeline_of(turn, steps),
+            "earlier": history_of(whole.history) if whole and whole.history else [],
+            "repairs": repairs_of(turn, steps),
             "issues": [issue_detail(visit.store, key) for key in detail.issue_ids[:_ISSUES_NAMED]],
             "trace_url": trace_link(visit.settings.trace_url, turn.telemetry_ref.trace_id),
             "walk": visit.asked(_Round),
@@ -94,7 +92,7 @@ def show_one(visit: Visit) -> Rendering:
 
 def mark(visit: Visit) -> Redirect:
     form, walk = _Mark.model_validate(visit.form), visit.asked(_Round)
-    turn = turn_detail(visit.store, visit.id).reflection
+    turn = turn_reflection(visit.store, visit.id)
     event = {
         "operation": FEEDBACK,
         "trace_id": turn.telemetry_ref.trace_id,
@@ -103,11 +101,12 @@ def mark(visit: Visit) -> Redirect:
         "by": form.by,
         "comment": form.comment.strip() or None,
     }
-    if give_feedback(visit.store, feedback_record(encode_event(event), redactor()), visit.id) != "joined":
+    key = turn.reflection_id
+    if give_feedback(visit.store, feedback_record(encode_event(event), redactor()), key) != "joined":
         raise Refused("this turn has left the window, so feedback on it counts toward nothing")
     if walk.place is None:
-        return Redirect(address("turns", visit.id, marked=visit.id))
-    return Redirect(address("next-turn", **dict(walk) | {"marked": visit.id}))
+        return Redirect(address("turns", key, marked=key))
+    return Redirect(address("next-turn", **dict(walk) | {"marked": key}))
 
 
 def cases_of(
@@ -118,7 +117,7 @@ def cases_of(
     for example in examples:
         turn = None
         with suppress(NotFound):
-            turn = turn_detail(visit.store, example.reflection_id).reflection
+            turn = turn_reflection(visit.store, example.reflection_id)
         call = call_behind(turn, signature, example.error, tool) if turn else None
         cases.append(
             ShownExample(example, turn, call, trace_link(visit.settings.trace_url, example.trace_id))
@@ -132,6 +131,6 @@ def _marked(visit: Visit) -> Reflection | None:
     """The turn that was marked a moment ago."""
     if reflection_id := visit.query.get("marked"):
         with suppress(NotFound):
-            turn = turn_detail(visit.store, reflection_id).reflection
+            turn = turn_reflection(visit.store, reflection_id)
             return turn if turn.feedback else None
     return None

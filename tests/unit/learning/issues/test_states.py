@@ -1,3 +1,5 @@
+import time
+
 import pytest
 
 from afterwit.learning.issues.catalog import issue_detail
@@ -129,6 +131,7 @@ def test_a_resolved_issue_and_its_verdict_outlast_the_window(store):
     set_rules(store, LearningRules(window_days=1))
     learn(store, release("1", 100, 30, at=0))
     resolve(store, LESSON, "ada", "2")
+    store.now = lambda: time.time() + 5 * DAY
     learn(store, release("2", 100, 0, at=5 * DAY))
     assert (issue(store).seen, issue(store).state, issue(store).fix.verdict) == (0, "resolved", "worked")
 

@@ -1,5 +1,3 @@
-import time
-
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -213,17 +211,6 @@ def test_the_queue_is_ranked_by_harm_and_not_by_count(store):
     assert [lesson.subject for lesson in list_lessons(store, shelf="queue")] == ["costly", "often"]
 
 
-def test_turns_leave_the_window_and_a_replay_does_not_bring_them_back_even_if_it_is_widened(store):
-    old = recurring(at=0)
-    learn(store, [*old, reflection("newer", failure(), at=20 * DAY)])
-    learn(store, [reflection("clean", at=40 * DAY)])
-    assert (only(store).seen, only(store).status) == (1, "candidate")
-    set_rules(store, LearningRules(window_days=90))
-    learn(store, [])
-    assert learn(store, old).turns == {"too_old": 3}
-    assert only(store).seen == 1
-
-
 def test_one_timestamp_far_in_the_future_does_not_empty_the_window(store):
     learn(store, recurring(at=0))
     learn(store, [reflection("wrong clock", failure(), at=20_000 * DAY)])
@@ -231,20 +218,11 @@ def test_one_timestamp_far_in_the_future_does_not_empty_the_window(store):
     assert (only(store).seen, only(store).last_seen.timestamp()) == (5, START + DAY)
 
 
-def test_turns_with_no_time_are_kept_for_a_window_from_when_they_were_learned(store):
-    learn(store, recurring())
-    learn(store, [reflection("dated", at=90 * DAY)])
-    assert only(store).seen == 3
-    store.now = lambda: time.time() + 31 * DAY
-    learn(store, [])
-    assert list_lessons(store) == []
-
-
 def test_the_store_stops_growing_once_the_window_is_full(store):
     set_rules(store, LearningRules(window_days=2))
     sizes = []
     for day in range(12):
-        tools = ["lookup", f"only-on-{day}"]
+        tools, store.now = ["lookup", f"only-on-{day}"], lambda day=day: START + day * DAY
         learn(store, [reflection(f"{day}-{n}", failure(tools[n % 2]), at=day * DAY + n) for n in range(50)])
         with store.reading() as db:
             sizes.append(

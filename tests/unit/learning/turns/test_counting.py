@@ -1,14 +1,17 @@
+import time
+
 import pytest
 
 from afterwit.contracts.issues import IssueQuery
+from afterwit.contracts.turns import TurnQuery
 from afterwit.learning.history import NotFound
 from afterwit.learning.issues.catalog import all_issues, issue_detail, issue_page
 from afterwit.learning.issues.decisions import ignore
 from afterwit.learning.learn import learn
 from afterwit.learning.lessons.catalog import lesson_detail, list_lessons
 from afterwit.learning.lessons.review import reject
-from afterwit.learning.turns import examples
-from afterwit.learning.turns.catalog import turn_detail, turns_worth_a_look
+from afterwit.learning.turns import records
+from afterwit.learning.turns.catalog import turn_detail, turn_page
 from afterwit.store.counts import all_occurrences, latest_occurrences
 from tests.support.reflections import DAY, LESSON, activate, critique, failure, recurring, reflection, release
 
@@ -124,19 +127,20 @@ def test_examples_keep_the_latest_turn_and_those_with_an_excerpt_and_link_to_the
 
 
 def test_only_the_turns_most_worth_a_look_keep_their_excerpt(store, monkeypatch):
-    monkeypatch.setattr(examples, "TURNS_WORTH_A_LOOK", 3)
+    monkeypatch.setattr(records, "TURNS_WORTH_A_LOOK", 3)
     learn(store, [reflection("example", failure(), excerpt=EXCERPT, priority=0.01, at=0)])
     for numbers in (1, 7, 3), (9, 2, 5):
         learn(store, [reflection(n, excerpt=EXCERPT, priority=n / 10, at=n) for n in numbers])
     learn(store, [reflection("reported", excerpt=EXCERPT, priority=1, feedback={"passed": True})])
-    turns, total = turns_worth_a_look(store, "support", limit=2)
-    assert ([turn.priority for turn in turns], total) == ([0.9, 0.7], 3)
+    page = turn_page(store, TurnQuery(show="worth_a_look", agent="support", limit=2))
+    assert ([turn.priority for turn in page.turns], page.total) == ([0.9, 0.7], 3)
     assert [bool(turn_detail(store, name).reflection.excerpt) for name in ("r-3", "r-example")] == [
         False,
         True,
     ]
-    learn(store, [reflection("later", at=40 * DAY)])
-    assert turns_worth_a_look(store) == ([], 0)
+    store.now = lambda: time.time() + 31 * DAY
+    learn(store, [reflection("later")])
+    assert turn_page(store, TurnQuery(show="worth_a_look")).total == 0
     with pytest.raises(NotFound):
         turn_detail(store, "r-example")
 

@@ -2,12 +2,13 @@ from itertools import permutations
 
 import pytest
 
+from afterwit.contracts.turns import TurnQuery
 from afterwit.learning.issues.catalog import all_issues
 from afterwit.learning.learn import give_feedback, learn, settle_critique
 from afterwit.learning.lessons.effect import TraceSums
 from afterwit.learning.lessons.review import approve, retire
 from afterwit.learning.lessons.trials import evidence_of
-from afterwit.learning.turns.catalog import turn_detail, turns_worth_a_look
+from afterwit.learning.turns.catalog import turn_detail, turn_page
 from afterwit.learning.turns.feedback import awaiting_critique, count_unjoined, reported_turns
 from afterwit.mining.feedback import UNEXPLAINED
 from afterwit.store import lessons as lesson_rows
@@ -44,7 +45,7 @@ def test_the_newest_feedback_counts_in_whatever_order_it_is_read(store, order):
         True,
         2,
     )
-    assert turns_worth_a_look(store) == ([], 0)
+    assert turn_page(store, TurnQuery(show="worth_a_look")).total == 0
 
 
 def test_one_failure_outweighs_anothers_pass_until_it_is_taken_back(store):

@@ -1,42 +1,84 @@
+import json
+
 import pytest
 
-from afterwit.learning.issues.catalog import issue_detail
+from afterwit.contracts.turns import TurnQuery
+from afterwit.learning.history import NotFound
 from afterwit.learning.learn import learn
-from afterwit.learning.turns.catalog import (
-    latest_turns,
-    turns_by_agent,
-    turns_learned,
-    turns_worth_a_look,
-)
-from tests.support.reflections import DAY, LESSON, failure, late_feedback, reflection
-
-QUOTED = {"excerpt": {"request": "Where is it?"}}
+from afterwit.learning.turns.catalog import turn_detail, turn_page, turns_by_agent, turns_learned
+from afterwit.store.copying import copy_store
+from afterwit.store.database import Store
+from afterwit.text.values import id_digest
+from tests.support.in_process import call
+from tests.support.reflections import DAY, LESSON, START, failure, late_feedback, reflection
 
 
-def test_the_latest_turns_are_filtered_and_paged_with_their_feedback(store):
+def listed(store, **query):
+    page = turn_page(store, TurnQuery(**query))
+    return [int(turn.reflection_id[2:]) for turn in page.turns], page.total
+
+
+def saying(number, request, **fields):
+    return reflection(number, at=number, excerpt={"request": request}, **fields)
+
+
+def test_every_turn_is_listed_filtered_and_paged_with_its_feedback(store):
     before = turns_learned(store)
-    learn(store, [reflection(number, *[failure()] * (number % 2), **QUOTED) for number in range(4)])
-    learn(store, [reflection(4, agent="billing", **QUOTED), reflection(5), late_feedback(2, False)])
-
-    def listed(agent=None, issue_ids=(), only_failed=False, limit=9, offset=0):
-        turns, total = latest_turns(store, agent, list(issue_ids), only_failed, limit, offset)
-        return [int(turn.reflection_id[2:]) for turn in turns], total
-
-    assert listed(limit=2, offset=1) == ([3, 2], 5)
-    assert listed("billing") == ([4], 1)
-    assert listed(issue_ids=[LESSON]) == ([3, 1], 2)
-    assert listed(only_failed=True) == ([2], 1)
-    assert not latest_turns(store, None, [], True, 9, 0)[0][0].feedback.passed
-    assert turns_by_agent(store) == {"billing": 1, "support": 5}
-    assert (issue_detail(store, LESSON).overall.turns, turns_learned(store) - before) == (5, 6)
+    learn(store, [reflection(n, *[failure()] * (n % 2), at=n * DAY) for n in (3, 0, 1, 2)])
+    learn(store, [reflection(4, agent="billing", agent_version="2", at=4 * DAY), late_feedback(2, False)])
+    assert listed(store, limit=2, offset=1) == ([3, 2], 5)
+    assert listed(store, agent="billing") == listed(store, release="2") == ([4], 1)
+    assert listed(store, issue=LESSON[:6]) == ([3, 1], 2)
+    assert listed(store, since=str(START + DAY), until=str(START + 3 * DAY)) == ([2, 1], 2)
+    assert listed(store, show="failed") == ([2], 1)
+    assert (turns_by_agent(store), turns_learned(store) - before) == ({"billing": 1, "support": 4}, 5)
     learn(store, [late_feedback(1, False), late_feedback(2, True)])
-    assert listed(only_failed=True) == ([1], 1)
+    assert listed(store, show="failed") == ([1], 1)
 
 
-@pytest.mark.parametrize("at_once", [True, False])
-def test_a_turn_that_has_left_the_window_is_not_listed_though_it_is_an_example(store, at_once):
-    turns = [reflection(number, failure(), at=number * 40 * DAY, **QUOTED) for number in (0, 1)]
-    for batch in [turns] if at_once else zip(turns):
-        learn(store, batch)
-    for found, total in latest_turns(store, None, [], False, 9, 0), turns_worth_a_look(store):
-        assert ([turn.reflection_id for turn in found], total) == (["r-1"], 1)
+def test_turns_are_found_by_their_ids_and_words(store, tmp_path):
+    ids = {"user_digest": id_digest("ada@example.com"), "session_digest": id_digest("chat 7")}
+    learn(
+        store,
+        [
+            saying(1, "I was refunded twice for ORD-48213, in Zürich.", **ids),
+            saying(2, "Is turn-1 a refund? 请取消我的订单", **ids),
+            reflection(3, failure(error="the warehouse is closed"), at=3),
+            reflection(4, at=4),
+            late_feedback(4, False, comment="Rude tone."),
+        ],
+    )
+    expected = {
+        **dict.fromkeys(
+            ["turn-1", "r-1", "TWICE refunds", "ord-48213", "48213", "zurich", '"twice*" (('], (1,)
+        ),
+        **dict.fromkeys(["ada@example.com", " chat 7 ", "refund"], (2, 1)),
+        **dict.fromkeys(["twice warehouse", "4821", "' & | ! %", "\0"], ()),
+        "订单": (2,),
+        "warehouse": (3,),
+        "rude": (4,),
+    }
+    with Store(tmp_path / "copy.db") as copy:
+        copy_store(store, copy)
+        for each in store, copy:
+            assert {text: tuple(listed(each, search=text)[0]) for text in expected} == expected
+
+
+def test_a_turn_is_opened_by_either_id_beside_the_others_of_its_conversation(store):
+    learn(store, [saying(n, f"Part {n}", session_id="a" if n < 4 else "b") for n in (2, 4, 3, 1)])
+    detail = turn_detail(store, "turn-2")
+    assert detail == turn_detail(store, "r-2")
+    assert [each.request for each in detail.conversation] == ["Part 1", "Part 2", "Part 3"]
+    assert "afterwit view" in detail.missing
+    with pytest.raises(NotFound):
+        turn_detail(store, "turn-5")
+
+
+def test_the_command_lists_and_exports_turns(store):
+    learn(store, [saying(n, f"Order {n}") for n in range(60)])
+    assert "… and 40 more" in call("turns", "list", "--db", store.path).stdout
+    lines = call("turns", "export", "--db", store.path, "--search", "order").stdout.splitlines()
+    assert [json.loads(line)["reflection"]["excerpt"]["request"] for line in lines] == [
+        f"Order {n}" for n in reversed(range(60))
+    ]
+    assert "--since: it takes a time" in call("turns", "list", "--db", store.path, "--since", "then").stderr

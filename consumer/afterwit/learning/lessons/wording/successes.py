@@ -38,18 +38,17 @@ def keep_successes(db: Transaction, worked: Iterable[tuple[TurnRow, dict[str, Fo
         for name in list(calls)[:MOST_CALLS]:
             turns_with[turn.agent, name].append((turn, calls))
     added: Successes = {}
-    slots = {}
+    learned = {}
     for (agent, name), turns in turns_with.items():
         key = agent, storable(name, LONGEST_NAME)
         added[key] = [_success(turn, calls, name) for turn, calls in turns[-_KEPT:]]
-        slots[key] = max((turn.dated, turn.hour) for turn, _ in turns)
+        learned[key] = turns[-1][0].learned
     stored = successes_of(db, added)
     rows = [
         SuccessesRow(
             agent=agent,
             tool=name,
-            dated=slots[agent, name][0],
-            hour=slots[agent, name][1],
+            learned=learned[agent, name],
             calls=msgspec.json.encode((stored.get((agent, name), []) + new)[-_KEPT:]).decode(),
         )
         for (agent, name), new in added.items()

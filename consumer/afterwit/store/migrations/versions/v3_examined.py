@@ -5,6 +5,7 @@ unless it must be filled. Before a version 4 changes those, copy what this adds 
 """
 
 import json
+import time
 from typing import Any, get_args
 
 import msgspec
@@ -16,7 +17,7 @@ from afterwit.mining.feedback import UNEXPLAINED
 from afterwit.mining.signatures.recipe import signature_of
 from afterwit.store import sql
 from afterwit.store.rows import ChangeRow, IssueRow, TurnRow
-from afterwit.store.tables import history, issues, metadata, turns
+from afterwit.store.tables import feedback, history, issues, metadata, traces, turns
 from afterwit.store.traffic import TrafficChanges
 from afterwit.text.plain import plain_line
 
@@ -35,6 +36,8 @@ _BEFORE = (
     SET baseline = '{"turns_before":' || turns_before || ',"seen_before":' || seen_before || '}'""",
     "DROP INDEX IF EXISTS lessons_for_lists",
     "DROP INDEX IF EXISTS lessons_in_order",
+    *(f"DROP INDEX {name}_by_slot" for name in ("records", "feedback", "traces")),
+    "DROP INDEX records_by_turn",
     # It is counted again from the turns.
     "DROP TABLE traffic",
 )
@@ -47,6 +50,9 @@ _AFTER = (
     "DROP TABLE issue_history",
     "DROP TABLE lesson_history",
     "UPDATE tallies SET mined = turns, with_feedback = reported",
+    "UPDATE turns SET listed_at = coalesce(time, hour * 3600.0) WHERE outline != ''",
+    """UPDATE records SET kept = true, rank = NULL
+    WHERE turn IN (SELECT number FROM turns WHERE passed IS NOT NULL)""",
 )
 
 
@@ -68,6 +74,9 @@ def upgrade() -> None:
     _conform(db)
     for statement in _AFTER:
         db.exec_driver_sql(statement)
+    # Version 2 did not keep when it learned a turn, so their window begins now.
+    for table in turns, feedback, traces:
+        db.execute(table.update().values(learned=time.time()))
     _count_traffic(db)
     _name_kinds(db)
     _carry_resolutions_over(db)
