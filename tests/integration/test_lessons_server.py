@@ -162,10 +162,11 @@ async def test_a_session_opens_the_page_until_it_expires_and_leads_to_no_other_s
     form = {"token": "for-people", "then": "//elsewhere.example"}
     reply = await client.post("/sign-in", data=form, headers=origin, allow_redirects=False)
     assert reply.url.join(URL(reply.headers["Location"])).origin() == reply.url.origin()
-    session = reply.cookies["afterwit_session"].value
+    ((name, cookie),) = reply.cookies.items()
+    session = cookie.value
 
     async def opens(session):
-        reply = await client.get("/issues", headers={"Cookie": f"afterwit_session={session}"})
+        reply = await client.get("/issues", headers={"Cookie": f"{name}={session}"})
         return LESSON in await reply.text()
 
     assert [await opens(each) for each in (session, f"9{session}", "", "x.y")] == [True, False, False, False]

@@ -1,20 +1,24 @@
 """The web page, in Chromium."""
 
 import re
+import subprocess
 from datetime import UTC, datetime
 
 import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
+from afterwit.cli.view import Options as ViewOptions
+from afterwit.learning.issues import decisions
 from afterwit.learning.issues.catalog import issue_detail
 from afterwit.learning.issues.filing import issue_id_of
 from afterwit.learning.learn import learn
 from afterwit.learning.lessons import review
 from afterwit.learning.lessons.catalog import lesson_detail, list_lessons
 from afterwit.learning.turns.catalog import turn_detail
-from afterwit.store.database import StoreError
-from tests.support.browser import Reviewers, chromium
+from afterwit.store.database import Store, StoreError
+from afterwit.web.server import serving
+from tests.support.browser import Reviewers, chromium, in_a_thread
 from tests.support.reflections import (
     DAY,
     LESSON,
@@ -239,18 +243,18 @@ def test_signing_in_deciding_and_signing_out_behind_a_proxys_prefix(store, revie
     page.get_by_label("Your name").fill("ada")
     button(page, "Approve").click()
     expect(page.get_by_role("status")).to_contain_text("The lesson is active")
-    assert {each["name"]: each["path"] for each in page.context.cookies()}[
-        "afterwit_session"
-    ] == "/tools/afterwit"
+    session = [each for each in page.context.cookies() if "session" in each["name"]]
+    assert session[0]["path"] == "/tools/afterwit"
     button(page, "Sign out").click()
     expect(page.get_by_label("Review token")).to_be_visible()
+    page.context.add_cookies(session)
     page.goto(f"{reviewers.address}/lessons/{LESSON}")
     expect(page.get_by_label("Review token")).to_be_visible()
 
 
 def test_issues_are_filtered_resolved_and_found_again_by_back(store, reviewers):
     learn(store, release("1.4", 40, 20, at=0) + release("1.5", 40, 4, at=DAY, tool="other"))
-    page = reviewers.open()
+    page = reviewers.open("issues")
     expect(page.locator(".spark svg")).to_have_count(2)
     page.keyboard.press("/")
     page.keyboard.type("lookup")
@@ -306,7 +310,7 @@ def test_the_empty_page_gives_the_whole_command_and_fills_by_itself(store, revie
     page = reviewers.open()
     expect(page.get_by_text(f"--json | afterwit learn - --db {store.name}")).to_be_visible()
     learn(store, recurring())
-    expect(page.locator(".row-title")).to_contain_text("lookup")
+    expect(page.locator(".row-title")).to_contain_text(["support", "lookup"])
 
 
 def test_a_person_writes_a_lesson_and_overrules_a_scope(store, reviewers):
@@ -320,6 +324,21 @@ def test_a_person_writes_a_lesson_and_overrules_a_scope(store, reviewers):
     button(page, "Approve it and start its trial").click()
     expect(page.get_by_role("status")).to_contain_text("The lesson is active")
     assert [each.text for each in list_lessons(store, status="active")] == ["Be brief."]
+    expect(page.get_by_text("No turn has counted toward its trial yet")).to_be_visible()
+
+    joined = "\u0645\u06cc\u200c\u0631\u0648\u0645 \U0001f469\u200d\U0001f4bb \u2764\ufe0f\u200d\U0001f525"
+    page.goto(f"{reviewers.address}/prompts")
+    page.keyboard.press("e")
+    page.get_by_label("For the agent").fill("newcomer")
+    page.get_by_label("Text").fill(f"{joined} hid\u200dden")
+    button(page, "Approve it and start its trial").click()
+    expect(page.get_by_role("heading", name="A lesson for newcomer")).to_be_visible()
+    assert (
+        f"{joined} hidden"
+        in page.request.get(f"{reviewers.address}/v1/agents/newcomer/lessons").json()["text"]
+    )
+    page.goto(f"{reviewers.address}/lessons?shelf=active&search=BRIEF")
+    expect(page.locator(".row-title")).to_have_text(["Be brief."])
 
 
 def test_already_active_lists_only_this_agents_lessons(store, reviewers):
@@ -353,7 +372,16 @@ def test_markup_in_a_trace_stays_text(store, reviewers):
     key = list_lessons(store)[0].lesson_id
     review.approve(store, key, markup, force=True)
     page = reviewers.open()
-    for path in "", f"issues/{key}", "lessons?shelf=active", f"lessons/{key}", "prompts", "turns", None:
+    for path in (
+        "",
+        "issues",
+        f"issues/{key}",
+        "lessons?shelf=active",
+        f"lessons/{key}",
+        "prompts",
+        "turns",
+        None,
+    ):
         if path is None:
             page.locator(".row-title").first.click()
             expect(page.locator(".timeline")).to_be_visible()
@@ -377,8 +405,8 @@ def test_every_screen_has_aa_contrast_in_light_and_dark_and_fits_a_phone(store, 
         )
 
     screens = ("light", 1000, ["wcag2a", "wcag2aa", "wcag21a", "wcag21aa"]), ("dark", 360, ["color-contrast"])
-    lessons = "lessons?shelf=closed", f"lessons/{OTHER}?saved=0", "prompts"
-    for path in "", f"issues/{LESSON}", "turns", "turns/r-0", *lessons:
+    lessons = "lessons?shelf=closed", f"lessons/{OTHER}", "prompts"
+    for path in "", "agents/support", "issues", f"issues/{LESSON}", "turns", "turns/r-0", *lessons:
         page.goto(f"{reviewers.address}/{path}")
         page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
         for scheme, width, rules in screens:
@@ -388,3 +416,183 @@ def test_every_screen_has_aa_contrast_in_light_and_dark_and_fits_a_phone(store, 
             assert not found.violations_count, (path, scheme, found.generate_report())
             assert "color-contrast" in {rule["id"] for rule in found.response["passes"]}
             assert page.evaluate("document.documentElement.scrollWidth") <= width, path
+
+
+def test_the_overview_has_every_agent_and_leads_to_its_releases(store, reviewers):
+    learn(store, release("1.4", 200, 60, at=0) + release("1.5", 200, 40, at=10 * DAY, tool="other"))
+    learn(store, [reflection(f"faq-{n}", agent="faq", at=10 * DAY) for n in range(5)])
+    learn(store, [reflection(f"unread-{n}", agent="mail", at=10 * DAY, unread="a block") for n in range(5)])
+    learn(store, [reflection(f"night-{n}", failure(), agent="night", at=n) for n in range(50)])
+    page = reviewers.open()
+    row = page.get_by_role("table", name="Agents").get_by_role("row").filter
+    expect(row(has_text="support")).to_contain_text(
+        re.compile(r"20\.0%\s+against 30\.0%\s+better.*1\.5", re.S)
+    )
+    expect(row(has_text="faq")).to_contain_text(re.compile(r"0\.0%.*none audited", re.S))
+    expect(row(has_text="mail")).to_contain_text("unknown")
+    expect(row(has_text="night")).to_contain_text(re.compile(r"silent.*unknown", re.S))
+    for heading, issue_id in ("Began", issue_id_of("support", "sig-other")), ("Stopped", LESSON):
+        changed = page.locator(f".changes:has(th:has-text('{heading}')) .row-title")
+        expect(changed).to_have_attribute("href", f"./issues/{issue_id}")
+    page.get_by_role("link", name="support", exact=True).click()
+    expect(page.get_by_role("heading", name="1.5 against 1.4")).to_contain_text("better")
+    page.get_by_role("link", name="1.4", exact=True).click()
+    expect(page.locator(".heading")).to_contain_text("1 kind of failure in 200 turns of support, release 1.4")
+    page.goto(f"{reviewers.address}/issues?days=3")
+    expect(page.locator(".heading")).to_contain_text("1 kind of failure in 210 turns of 3 agents, since")
+    page.goto(f"{reviewers.address}/issues?agent=night")
+    expect(page.locator(".list")).to_contain_text("its agent had no turn in the last three days")
+    expect(page.locator(".spark rect")).to_have_count(1)
+
+
+def sign_in(page, token="for-people"):
+    page.get_by_label("Review token").fill(token)
+    press(page, "Enter")
+
+
+def test_typed_text_outlasts_a_colleagues_decision_and_the_end_of_a_sign_in(store, reviewers):
+    learn(store, recurring())
+    reviewers.serve(review_token="for-people")
+    page = reviewers.open(f"lessons/{LESSON}")
+    sign_in(page)
+    page.get_by_label("Your name").fill("ada")
+    page.get_by_label("Reason").fill("My note.")
+    page.get_by_text("Put it in your own words").click()
+    page.get_by_label("Text").fill("Ask before lookup.")
+    review.reject(store, LESSON, "bob")
+    button(page, "Approve this text").click()
+    expect(page.locator(".typed")).to_have_text(["Ask before lookup.", "My note."])
+
+    page.goto(f"{reviewers.address}/issues/{LESSON}")
+    page.get_by_label("Your name").fill("ada")
+    page.get_by_label("Note").fill("Only in tests.")
+    page.context.clear_cookies()
+    button(page, "Ignore").click()
+    sign_in(page, "guess")
+    expect(page.locator(".typed")).to_have_text("Only in tests.")
+    sign_in(page)
+    expect(page.get_by_role("status")).to_contain_text("The issue is ignored")
+    assert issue_detail(store, LESSON).history[-1].detail == "Only in tests."
+
+
+def test_one_key_undoes_only_ones_own_decision_and_a_link_arms_nothing(store, reviewers):
+    learn(store, recurring())
+    review.approve(store, LESSON, "bob")
+    page = reviewers.open(f"lessons/{LESSON}", "ada")
+    press(page, "x")
+    expect(page.locator("[data-key=u]")).to_contain_text("Undo: retired by ada")
+    copied = reviewers.open(page.url.removeprefix(f"{reviewers.address}/"))
+    expect(copied.locator("[data-key=u], .banner.good")).to_have_count(0)
+    press(page, "u")
+    expect(button(page, "Undo: approved by bob")).to_be_visible()
+    expect(page.locator("[data-key=u]")).to_have_count(0)
+    assert actions(store) == ["approved", "retired", "undone"]
+
+
+def test_harm_is_announced_with_the_figures_that_decided_and_warned_of_beforehand(store, reviewers):
+    tools = "lookup", "other", "third", "fourth"
+    ids = [activate(store, tool) for tool in tools]
+    shown = [reflection(f"s{n}", lessons={"shown": ids}, feedback={"passed": n >= 160}) for n in range(200)]
+    withheld = [
+        reflection(f"w{n}", *[failure()] * (n < 80), lessons={"withheld": ids}, feedback={"passed": n >= 10})
+        for n in range(200)
+    ]
+    learn(store, shown + withheld)
+    page = reviewers.open("lessons?shelf=closed")
+    expect(page.get_by_role("link", name="See why")).to_have_count(4)
+    figures = re.compile(r"reported as failed\s+80\.0%\s+5\.0%")
+    expect(page.locator(f"tr:has(a[href*='{LESSON}'])")).to_contain_text(figures)
+
+    text = review.restore(store, LESSON, "bob").text
+    page = reviewers.open(f"lessons/{LESSON}")
+    expect(page.locator(".decision")).to_contain_text("A trial found that these words do harm")
+    page.goto(f"{reviewers.address}/prompts")
+    page.keyboard.press("e")
+    page.keyboard.insert_text(text)
+    page.get_by_label("Your name").fill("ada")
+    button(page, "Approve it and start its trial").click()
+    expect(page.get_by_role("alert")).to_contain_text("these words do harm")
+    assert list_lessons(store, status="active") == []
+    button(page, "Approve it and start its trial").click()
+    expect(page.get_by_role("status")).to_contain_text("The lesson is active")
+
+
+def test_the_lesson_that_an_approval_pushes_out_is_named(store, reviewers):
+    learn(store, recurring(turns=5) + recurring("other"))
+    review.approve(store, OTHER, "ada", "Ask before other. " * 4)
+    reviewers.serve(memory_tokens=75)
+    page = reviewers.open(f"lessons/{LESSON}", "ada")
+    expect(page.locator(".decision")).to_contain_text("budget of tokens is full")
+    page.keyboard.press("e")
+    page.get_by_label("Text").fill("Ask before each lookup of an order.")
+    button(page, "Approve this text").click()
+    expect(page.locator(".banner.warn li")).to_contain_text(["Ask before other."])
+
+
+def test_two_servers_keep_their_own_cookies_and_their_commands_work_anywhere(
+    store, reviewers, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    reviewers.serve(review_token="for-people")
+    page = reviewers.open()
+    sign_in(page)
+    other = reviewers.enter_context(Store("other.db"))
+    settings = ViewOptions(port=0, review_token="for-people", listen_token="for-exporters")
+    addresses = [
+        reviewers.enter_context(in_a_thread(serving(other, settings, url))) for url in (None, "http://x")
+    ]
+    with page.context.new_page() as second:
+        second.goto(addresses[0])
+        sign_in(second)
+        expect(second.locator("pre").first).to_contain_text(f"--db {tmp_path}/other.db")
+        second.goto(addresses[1])
+        script = second.locator("pre").inner_text() + "\nprintenv OTEL_EXPORTER_OTLP_HEADERS"
+        assert "for-exporters" not in second.content()
+    printed = subprocess.check_output(script, shell=True, text=True, env={"AFTERWIT_LISTEN_TOKEN": "secret"})
+    assert printed == "Authorization=Bearer%20secret\n"
+    page.reload()
+    expect(button(page, "Sign out")).to_be_visible()
+
+
+def test_issues_are_merged_by_title_which_stays_and_never_into_an_ignored_one(store, reviewers):
+    learn(store, recurring() + recurring("other"))
+    titles = [issue_detail(store, key).title for key in (LESSON, OTHER)]
+    decisions.ignore(store, OTHER, "bob")
+    page = reviewers.open(f"issues/{LESSON}", "ada")
+    page.get_by_text("It is the same as another issue").click()
+    page.get_by_label("The issue that remains").fill(titles[1])
+    button(page, "Merge").click()
+    expect(page.get_by_role("alert")).to_contain_text("would hide this issue")
+    decisions.reopen(store, OTHER, "bob")
+    button(page, "Merge").click()
+    expect(page.locator(".subject")).to_contain_text(f"Merged into it: {titles[0]}")
+    for search in "lookup", LESSON[:5], OTHER[:5]:
+        page.goto(f"{reviewers.address}/issues?search={search}")
+        expect(page.locator(".row-title")).to_have_text(titles[1:])
+
+
+def test_a_reviewer_keeps_their_place_in_the_queue(store, reviewers):
+    learn(store, [turn for number in range(40) for turn in recurring(f"tool{number}")])
+    queue = [each.lesson_id for each in list_lessons(store)]
+    page = reviewers.open("lessons?offset=25")
+    page.locator(".row-title").nth(4).click()
+    page.get_by_label("Your name").fill("ada")
+    page.keyboard.press("Enter")
+    press(page, "r")
+    press(page, "n")
+    expect(page.locator(".subject")).to_contain_text(queue[30])
+    page.get_by_role("link", name="Back to").click()
+    expect(page.get_by_text("26 to 39 of 39")).to_be_visible()
+
+
+def test_a_live_list_stays_put_on_a_phone_and_says_when_its_server_stops(store, browser):
+    learn(store, repaired_turns())
+    with browser.new_page() as page:
+        with in_a_thread(serving(store, ViewOptions(port=0))) as address:
+            page.set_viewport_size({"width": 360, "height": 640})
+            page.goto(f"{address}/turns?show=latest")
+            before = page.locator(".list").bounding_box()
+            learn(store, recurring("other", excerpt=EXCERPT))
+            expect(page.get_by_text("Refresh for 3 new turns")).to_be_visible()
+            assert page.locator(".list").bounding_box() == before
+        expect(page.get_by_text("The server does not answer")).to_be_visible()

@@ -12,6 +12,7 @@ from pydantic import Field
 from afterwit.cli.command import Command
 from afterwit.cli.display import counted
 from afterwit.cli.logs import configure_logs
+from afterwit.cli.serve import refuse_taken_port
 from afterwit.cli.signals import until_signalled
 from afterwit.cli.tour import WITHHOLD, Tour
 from afterwit.demo.fleet import Fleet, records_of
@@ -49,6 +50,8 @@ async def run(options: Options) -> int:
         configure_logs(options)
         await until_signalled(lambda stopping: _write_traffic(options, stopping), patience=5)
         return 0
+    if options.serve:
+        await refuse_taken_port("127.0.0.1", options.port)
     configure_logs(options if "log_level" in options.model_fields_set else LogSettings(log_level="error"))
     print(
         f"afterwit demo: the real consumer, on {'your Kafka' if options.on_kafka else 'an embedded broker'}."

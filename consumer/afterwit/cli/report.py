@@ -9,31 +9,25 @@ from pydantic import Field
 
 from afterwit.cli.command import Command
 from afterwit.cli.terminal import one_line
-from afterwit.contracts.report import IssueRateChange, IssueTrend, RateChange, Report, Side
+from afterwit.contracts.period import read_time
+from afterwit.contracts.report import IssueRateChange, RateChange, Report, Side
 from afterwit.errors import Stop
 from afterwit.learning.issues.causes import describe_agreement
 from afterwit.learning.rates import describe
-from afterwit.learning.report import period_reports, release_report
-from afterwit.runtime.ranges import Time, read_bound
+from afterwit.learning.report import (
+    FAILED_BY,
+    TRENDS,
+    describe_basis,
+    describe_difference,
+    greatest_first,
+    period_reports,
+    release_report,
+)
 from afterwit.settings.base import CommandLineOnly, OutputSettings, Values
 from afterwit.settings.lessons import StoreSettings
 from afterwit.store.database import Store
 
 _LISTED = 10
-_HEADINGS: dict[IssueTrend, str] = {
-    "began": "Began",
-    "rose": "Rose",
-    "stopped": "Stopped",
-    "fell": "Fell",
-    "unexamined": "Cannot be compared",
-    "steady": "No clear change",
-}
-_FAILED = {
-    "feedback": "Reported as failed",
-    "audit": "Judged failed by the model",
-    "mining": "With a failed call, a loop or a bad end",
-}
-_VERDICTS = {"better": "clearly fewer", "worse": "clearly more", "unclear": "no clear difference"}
 
 
 class Options(OutputSettings, StoreSettings):
@@ -51,7 +45,11 @@ class Options(OutputSettings, StoreSettings):
 def run(options: Options) -> int:
     if options.releases and options.since:
         raise Stop("--releases compares all the turns of both, so it takes no --since")
-    since = None if options.since is None else _time_of(options.since)
+    since = None if options.since is None else read_time(options.since, time.time())
+    if options.since is not None and not (since is not None and 0 <= since <= time.time()):
+        raise Stop(
+            f"--since takes a past time, as in 2026-03-01 or 3d for three days ago, not {options.since!r}"
+        )
     with Store(options.db, create=False) as store:
         if options.releases:
             reports = [release_report(store, options.agent, *options.releases)]
@@ -66,16 +64,6 @@ def run(options: Options) -> int:
     return 0
 
 
-def _time_of(text: str) -> float:
-    try:
-        bound = read_bound("--since", text, time.time())
-    except Stop:
-        bound = "earliest"
-    if not (isinstance(bound, Time) and 0 <= bound.seconds <= time.time()):
-        raise Stop(f"--since takes a past time, as in 2026-03-01 or 3d for three days ago, not {text!r}")
-    return bound.seconds
-
-
 def _blocks(report: Report) -> Iterator[str]:
     before, after = report.before, report.after
     names = (
@@ -88,32 +76,22 @@ def _blocks(report: Report) -> Iterator[str]:
     yield f"# {_code(report.agent)}: {subject}"
     yield f"**{report.verdict.capitalize()}.** Turns: {after.turns:,}, and {before.turns:,} {earlier}."
     if report.failed:
-        rows = ((_FAILED[each.after.examined_by], *_rates(each), _difference(each)) for each in report.failed)
+        rows = (
+            (FAILED_BY[each.after.examined_by], *_rates(each), describe_difference(each))
+            for each in report.failed
+        )
         yield _table(("Failed turns", *names, "Difference"), rows)
-    yield _basis(report.failed)
+    yield describe_basis(report.failed)
     if report.agreement:
         yield describe_agreement(report.agreement)
-    for change, heading in _HEADINGS.items():
+    for change, heading in TRENDS.items():
         if issues := [each for each in report.issues if each.change == change]:
             yield f"## {heading}"
             yield from _issues(issues, names)
 
 
-def _basis(failed: list[RateChange]) -> str:
-    compared = [each.after.examined_by for each in failed if each.before.examined and each.after.examined]
-    if not compared:
-        return "Nothing was examined on both sides, so they cannot be compared."
-    if compared[0] == "mining":
-        return (
-            "Neither feedback nor audits cover both sides, so failures with no failed call are not compared."
-        )
-    return "The first row decides."
-
-
 def _issues(issues: list[IssueRateChange], names: tuple[str, str]) -> Iterator[str]:
-    issues = sorted(
-        issues, key=lambda each: (each.state == "ignored", -max(each.before.rate or 0, each.after.rate or 0))
-    )
+    issues = greatest_first(issues)
     rows = ((each.issue_id, _code(each.title), each.state, *_rates(each)) for each in issues[:_LISTED])
     yield _table(("Id", "Issue", "State", *names), rows)
     if len(issues) > _LISTED:
@@ -122,10 +100,6 @@ def _issues(issues: list[IssueRateChange], names: tuple[str, str]) -> Iterator[s
 
 def _rates(change: RateChange) -> tuple[str, str]:
     return describe(change.before), describe(change.after)
-
-
-def _difference(change: RateChange) -> str:
-    return _VERDICTS[change.verdict] if change.before.examined and change.after.examined else "unknown"
 
 
 def _period(side: Side) -> str:

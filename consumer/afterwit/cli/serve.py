@@ -8,6 +8,7 @@ import sys
 from afterwit.cli.command import Command
 from afterwit.cli.logs import configure_logs
 from afterwit.cli.signals import until_signalled
+from afterwit.errors import Stop
 from afterwit.settings.base import LogSettings
 from afterwit.settings.lessons import ServeSettings, StoreSettings
 from afterwit.store.database import START_SECONDS, Store, patiently
@@ -17,6 +18,17 @@ log = logging.getLogger(__name__)
 
 class Options(LogSettings, ServeSettings, StoreSettings):
     """Serve lessons to agents, and issues and lessons to people."""
+
+
+async def refuse_taken_port(host: str, port: int) -> None:
+    """For a command that has long work to do before it serves."""
+    try:
+        bound = await asyncio.get_running_loop().create_server(
+            asyncio.Protocol, host, port, start_serving=False
+        )
+    except OSError as error:
+        raise Stop(f"cannot serve on {host}:{port}: {error.strerror}; --port sets another") from None
+    bound.close()
 
 
 async def run(options: Options) -> int:

@@ -17,6 +17,7 @@ from afterwit.cli.command import Command
 from afterwit.cli.display import Printer, counted
 from afterwit.cli.logs import configure_logs
 from afterwit.cli.problems import ProblemReport
+from afterwit.cli.serve import refuse_taken_port
 from afterwit.cli.signals import until_signalled
 from afterwit.cli.terminal import progress
 from afterwit.cli.trace_files import FileSettings, TraceFiles
@@ -30,7 +31,7 @@ from afterwit.runtime.live import LiveEvents
 from afterwit.runtime.stream import Output, Pipeline
 from afterwit.settings.base import LogSettings, Positional
 from afterwit.settings.lessons import LearningRules, ServeSettings
-from afterwit.settings.listening import ListenSettings
+from afterwit.settings.listening import EXPORTER_HEADERS, ListenSettings
 from afterwit.settings.pipeline import PipelineSettings
 from afterwit.store.database import START_SECONDS, Store, patiently
 from afterwit.store.spool import spool_folder, spooling
@@ -103,14 +104,11 @@ async def _critiquing_reported_turns(
 async def _with_a_free_port(options: Options) -> Options:
     """Before the files are read, which may take long. Unless a port was asked for, any will do."""
     try:
-        bound = await asyncio.get_running_loop().create_server(
-            asyncio.Protocol, options.host, options.port, start_serving=False
-        )
-    except OSError as error:
+        await refuse_taken_port(options.host, options.port)
+    except Stop:
         if "port" in options.model_fields_set:
-            raise Stop(f"cannot serve on {options.host}:{options.port}: {error.strerror}") from None
+            raise
         return options.model_copy(update={"port": 0})
-    bound.close()
     return options
 
 
@@ -167,6 +165,8 @@ async def _listen(options: Options, pipeline: Pipeline, store: Store, stopping: 
     ):
         for lead, (protocol, url) in zip(("Send traces", "or"), endpoints.items(), strict=False):
             print(f"{lead} with OTEL_EXPORTER_OTLP_ENDPOINT={url} OTEL_EXPORTER_OTLP_PROTOCOL={protocol}")
+        if options.exporters_token:
+            print(f"and {EXPORTER_HEADERS}")
         _announce(options, store, address)
         async for output in events.outputs(stopping):
             for letter in output.dead_letters:

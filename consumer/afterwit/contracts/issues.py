@@ -6,12 +6,12 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from afterwit.contracts.excerpt import ExcerptCall, ExcerptMessage
-from afterwit.contracts.feedback import FeedbackRecord
 from afterwit.contracts.lessons import Example, TrendPoint
-from afterwit.contracts.reflection import Category, Reflection, Scope
+from afterwit.contracts.period import Period
+from afterwit.contracts.reflection import Category, Scope
 
 IssueState = Literal["new", "ongoing", "escalating", "resolved", "regressed", "ignored"]
-IssueOrder = Literal["harm", "seen", "reported", "cost", "last_seen", "first_seen"]
+IssueOrder = Literal["worst", "harm", "seen", "reported", "cost", "last_seen", "first_seen"]
 FixVerdict = Literal["worked", "did_not_work", "needs_more_turns"]
 NoticeType = Literal["issue.new", "issue.escalating", "issue.regressed", "lesson.retired"]
 
@@ -37,7 +37,7 @@ class Rate(ReleaseCount):
 
 
 class Issue(BaseModel):
-    """One kind of failure of one agent. Its counts cover the window."""
+    """One kind of failure of one agent. Its counts cover the window, or the period and release asked for."""
 
     schema_version: Literal[1] = 1
     issue_id: str
@@ -70,31 +70,35 @@ class Issue(BaseModel):
         "Where audits find it, they are estimated."
     )
     trend_unknown: list[int] = Field([], description="The periods, from 0, that had turns but none examined.")
+    trend_silent: list[int] = Field([], description="Those in which its agent had no turn.")
     trend_hours: int = Field(description="The length of each period.")
+    lately: str | None = Field(None, description="How it went in the last three days, in words.")
     revision: int = Field(
         description="Rises with each decision. Send it with yours, to have a stale one refused."
     )
 
 
-class IssueQuery(BaseModel):
+class IssueQuery(Period):
     """The parameters of `GET /v1/issues`."""
 
     model_config = ConfigDict(extra="forbid")
 
     search: str = Field(
-        "", max_length=200, pattern=_NO_NUL, description="Words of the title or agent, or an id."
+        "", max_length=200, pattern=_NO_NUL, description="Words of the title or agent, or the start of an id."
     )
     agent: str | None = Field(None, pattern=_NO_NUL)
     state: IssueState | None = None
     scope: Scope | None = None
-    release: str | None = Field(
-        None, pattern=_NO_NUL, description="Only issues that are seen in this release."
-    )
+    release: str | None = Field(None, pattern=_NO_NUL, description="Only this release's turns.")
     sort: IssueOrder = Field(
-        "harm", description="Greatest first. By harm, resolved and ignored ones come last."
+        "worst", description="Greatest first. `worst` is by recent harm, and puts escalating ones first."
     )
     limit: int = Field(50, ge=1, le=500)
     offset: int = Field(0, ge=0, le=10**9)
+
+    @property
+    def leaves_turns_out(self) -> bool:
+        return bool(self.since or self.until or self.release is not None)
 
 
 class IssuePage(BaseModel):
@@ -150,6 +154,7 @@ class IssueChange(BaseModel):
 class IssueDetail(Issue):
     """What `afterwit issues show --json` prints."""
 
+    kind: str = Field("failure", description="As a finding has it.")
     releases: list[ReleaseRate]
     fix: Fix | None = Field(description="Null unless it is resolved or regressed.")
     agreement: Agreement | None = Field(
@@ -158,17 +163,10 @@ class IssueDetail(Issue):
     examples: list[IssueExample] = Field(description="Recent turns; those with an excerpt are kept first.")
     hours: list[TrendPoint] = Field(description="Only hours with a turn; turns with no time are left out.")
     merged: list[str] = Field(description="The issues that were merged into this one.")
+    merged_titles: list[str] = Field([], description="Their titles, in the same order.")
     history: list[IssueChange]
     can_undo: bool
-
-
-class TurnDetail(BaseModel):
-    """One turn, as the store has it."""
-
-    reflection: Reflection = Field(description="In the light of its feedback. Only some keep their excerpt.")
-    feedback: list[FeedbackRecord] = Field(description="What came after the turn, the oldest first.")
-    issue_ids: list[str]
-    awaits_critique: bool
+    undoes: IssueChange | None = Field(None, description="What an undo would take back.")
 
 
 class Forbidden(BaseModel):

@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from afterwit.contracts.period import Period
 from afterwit.contracts.reflection import Category, Scope
 from afterwit.contracts.repair import Edit
 
@@ -123,6 +124,14 @@ class Lesson(BaseModel):
     )
 
 
+class LessonFilter(Period):
+    """A period leaves the lessons whose failure was seen in it, and those that have no failure."""
+
+    search: str = Field(
+        "", max_length=200, pattern=r"^[^\x00]*$", description="Words of the text, or the start of an id."
+    )
+
+
 class Example(BaseModel):
     """A turn behind a lesson."""
 
@@ -136,7 +145,7 @@ class Example(BaseModel):
 class Change(BaseModel):
     at: datetime
     by: str
-    action: Literal["proposed", "reworded", "approved", "edited", "rejected", "retired"]
+    action: Literal["proposed", "reworded", "approved", "edited", "rejected", "retired", "undone"]
     text: str = Field(description="The lesson's text after the change.")
     reason: str | None
 
@@ -154,3 +163,4 @@ class LessonDetail(Lesson):
     trend: list[TrendPoint] = Field(description="Only hours with a turn; turns with no time are left out.")
     related: list[Lesson] = Field(description="Other active lessons about the same tool, check or signal.")
     history: list[Change]
+    undoes: Change | None = Field(None, description="What an undo would take back.")

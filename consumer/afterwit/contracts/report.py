@@ -49,3 +49,18 @@ class Report(BaseModel):
     )
     issues: list[IssueRateChange] = Field(description="Those seen on either side, the greatest change first.")
     agreement: Agreement | None
+
+
+class AgentReport(Report):
+    """A row of the overview."""
+
+    latest_release: str | None
+    last_turn: datetime | None = Field(description="Null if none of its turns has a time.")
+    is_silent: bool = Field(description="Whether it has stopped, while other agents went on.")
+
+
+class ReleaseReport(BaseModel):
+    release: str
+    first_seen: datetime | None
+    turns: int
+    failed: list[RateChange] = Field(description="As a report has them, against the release before.")

@@ -11,7 +11,7 @@ from afterwit.store import history as history_rows
 from afterwit.store.database import Transaction
 from afterwit.store.history import About
 from afterwit.store.rows import ChangeRow, IssueRow, LessonRow
-from afterwit.text.plain import plain_line, storable
+from afterwit.text.plain import storable, written_line
 
 Item = TypeVar("Item", IssueRow, LessonRow)
 
@@ -41,7 +41,7 @@ class Decider(NamedTuple):
 
     @classmethod
     def named(cls, by: str, at: float) -> "Decider":
-        if not (who := plain_line(by)):
+        if not (who := written_line(by)):
             raise Refused("a change needs the name of who makes it")
         if len(who) > _MAX_NAME:
             raise Refused(f"a name takes at most {_MAX_NAME} characters, and this has {len(who)}")
@@ -83,12 +83,16 @@ def refuse_stale(db: Transaction, items: Sequence[Item], revision: int | None) -
 
 def take_back(db: Transaction, items: Sequence[Item], advice: str = "") -> tuple[ChangeRow, Item]:
     """The last decision that stands on any of them, and its item as it was before. The caller saves that."""
-    for change in reversed(_history_of(db, items)):
-        if change.undo:
-            history_rows.mark_undone(db, change)
-            (item,) = (each for each in items if _name_of(each)[1] == change.item_id)
-            return change, replace(item, **json.loads(change.undo))
-    raise Refused(f"no decision on {' '.join(_name_of(items[0]))} is left to undo{advice}")
+    if not (change := last_standing(_history_of(db, items))):
+        raise Refused(f"no decision on {' '.join(_name_of(items[0]))} is left to undo{advice}")
+    history_rows.mark_undone(db, change)
+    (item,) = (each for each in items if _name_of(each)[1] == change.item_id)
+    return change, replace(item, **json.loads(change.undo or ""))
+
+
+def last_standing(history: Sequence[ChangeRow]) -> ChangeRow | None:
+    """The decision that an undo would take back."""
+    return next((change for change in reversed(history) if change.undo), None)
 
 
 def _history_of(db: Transaction, items: Sequence[Item]) -> list[ChangeRow]:

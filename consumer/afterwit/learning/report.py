@@ -1,17 +1,28 @@
 """Is it getting better? Compares an agent's turns in two periods or two releases, overall and by issue."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from itertools import pairwise
+from operator import attrgetter
 from typing import Final, NamedTuple
 
-from afterwit.contracts.report import IssueRateChange, IssueTrend, RateChange, Report, ReportVerdict, Side
+from afterwit.contracts.report import (
+    AgentReport,
+    IssueRateChange,
+    IssueTrend,
+    RateChange,
+    ReleaseReport,
+    Report,
+    ReportVerdict,
+    Side,
+)
 from afterwit.learning.examiners import EXAMINERS
 from afterwit.learning.history import NotFound, Refused
 from afterwit.learning.issues.causes import agreement_of
 from afterwit.learning.rates import ALL_TIME, Z_95, Z_99, Measure, Sample, clear_change, measures_of
 from afterwit.learning.releases import releases_of
 from afterwit.learning.turns.counting import release_name
-from afterwit.learning.window import HOUR, moment_of
+from afterwit.learning.window import DAY, HOUR, moment_of
 from afterwit.store import issues as issue_rows
 from afterwit.store import traffic
 from afterwit.store.database import Store, Transaction
@@ -22,7 +33,21 @@ from afterwit.text.plain import storable
 MOST_ISSUES: Final = 5000
 
 _WEEK_HOURS: Final = 7 * 24
+_LATEST_RELEASES: Final = 20
 _NAMED: Final = 10
+FAILED_BY: Final = {
+    "feedback": "Reported as failed",
+    "audit": "Judged failed by the model",
+    "mining": "With a failed call, a loop or a bad end",
+}
+TRENDS: Final[dict[IssueTrend, str]] = {
+    "began": "Began",
+    "rose": "Rose",
+    "stopped": "Stopped",
+    "fell": "Fell",
+    "unexamined": "Cannot be compared",
+    "steady": "No clear change",
+}
 _VERDICTS: Final[dict[int, ReportVerdict]] = {-1: "better", 0: "unclear", 1: "worse"}
 
 
@@ -32,13 +57,20 @@ class _Part(NamedTuple):
 
 
 def period_reports(store: Store, agent: str | None = None, since: float | None = None) -> list[Report]:
+    """As `overview`, without the agents that had no turn in either period."""
+    reports = (Report(**dict(each)) for each in overview(store, agent, since))
+    return [report for report in reports if agent or report.before.turns or report.after.turns]
+
+
+def overview(store: Store, agent: str | None = None, since: float | None = None) -> list[AgentReport]:
     """For each agent, the week up to the newest turn or the time since `since`, against as long before.
 
     A turn with no time counts when it was learned.
     """
     with store.reading() as db:
         now = int(store.now() // HOUR) + 1
-        end = int((StoreState(db)["newest_turn"] or store.now()) // HOUR) + 1
+        newest = StoreState(db)["newest_turn"]
+        end = int((newest or store.now()) // HOUR) + 1
         start = end - _WEEK_HOURS if since is None else int(since // HOUR)
         hours = max(1, end - start)
         undated_start = now - _WEEK_HOURS if since is None else start
@@ -51,8 +83,41 @@ def period_reports(store: Store, agent: str | None = None, since: float | None =
             first, last = (moment_of((start + (edge - age) * hours) * HOUR) for edge in (0, 1))
             return _Part(Side(turns=0, since=first, until=last), lambda cell: age_of(cell) == age)
 
-        reports = (_report(db, each, part(1), part(0), start - hours, hours) for each in _agents(db, agent))
-        return [report for report in reports if agent or report.before.turns or report.after.turns]
+        def row(name: str) -> AgentReport:
+            report, last = (
+                _report(db, name, part(1), part(0), start - hours, hours),
+                traffic.last_time(db, name),
+            )
+            return AgentReport(
+                **dict(report),
+                latest_release=next(reversed(releases[name].in_order()), None),
+                last_turn=moment_of(last),
+                is_silent=not report.after.turns or (last is not None and newest - last > DAY),
+            )
+
+        releases = releases_of(db, _agents(db, agent))
+        return list(map(row, releases))
+
+
+def release_history(store: Store, agent: str) -> list[ReleaseReport]:
+    """The agent's latest releases that have turns in the window, in order."""
+    with store.reading() as db:
+        (agent,) = _agents(db, agent)
+        releases = releases_of(db, [agent])[agent]
+        measures = [each.split(attrgetter("version")) for each in _failed_turns(db, agent)]
+    names = [name for name in releases.in_order() if name in measures[0]]
+    return [
+        ReleaseReport(
+            release=new,
+            first_seen=moment_of(releases.first_seen[new]),
+            turns=measures[0][new].sample().turns,
+            failed=_compared(
+                (each[old].sample() if old else Sample(each[new].examiner.name, 0, 0), each[new].sample())
+                for each in measures
+            ),
+        )
+        for old, new in list(pairwise(["", *names]))[-_LATEST_RELEASES:]
+    ]
 
 
 def release_report(store: Store, agent: str | None, old: str, new: str) -> Report:
@@ -69,6 +134,28 @@ def release_report(store: Store, agent: str | None, old: str, new: str) -> Repor
             return _Part(Side(turns=0, release=version), lambda cell: cell.version == version)
 
         return _report(db, agents[0], part(old), part(new), 0, ALL_TIME)
+
+
+def describe_basis(failed: list[RateChange]) -> str:
+    compared = [each.after.examined_by for each in failed if each.before.examined and each.after.examined]
+    if not compared:
+        return "Nothing was examined on both sides, so they cannot be compared."
+    if compared[0] == "mining":
+        return (
+            "Neither feedback nor audits cover both sides, so failures with no failed call are not compared."
+        )
+    return "The first row decides."
+
+
+def describe_difference(change: RateChange) -> str:
+    words = {"better": "clearly fewer", "worse": "clearly more", "unclear": "no clear difference"}
+    return words[change.verdict] if change.before.examined and change.after.examined else "unknown"
+
+
+def greatest_first(issues: Iterable[IssueRateChange]) -> list[IssueRateChange]:
+    return sorted(
+        issues, key=lambda each: (each.state == "ignored", -max(each.before.rate or 0, each.after.rate or 0))
+    )
 
 
 def _agents(db: Transaction, agent: str | None) -> list[str]:
@@ -88,13 +175,8 @@ def _report(db: Transaction, agent: str, before: _Part, after: _Part, first_hour
     def samples(measure: Measure) -> tuple[Sample, Sample]:
         return measure.where(before.holds).sample(), measure.where(after.holds).sample()
 
-    turns, failed = traffic.of_agents(db, [agent], traffic.ALL)[agent], []
-    for examiner in EXAMINERS.values():
-        seen = traffic.of_agents(db, [agent], traffic.failed_by(examiner.name))[agent]
-        failed.append(_rate_change(*samples(Measure(examiner, turns, seen)), Z_95))
-    counts = failed[0].before.turns, failed[0].after.turns
-    failed = [each for each in failed if each.before.examined or each.after.examined]
-    failed.sort(key=lambda each: (not each.after.examined, not each.before.examined))
+    failed_turns = list(map(samples, _failed_turns(db, agent)))
+    counts, failed = [each.turns for each in failed_turns[0]], _compared(failed_turns)
 
     rows = issue_rows.of_agent(db, agent, None, None, MOST_ISSUES)
     measures = measures_of(db, rows, first_hour, hours)
@@ -109,6 +191,20 @@ def _report(db: Transaction, agent: str, before: _Part, after: _Part, first_hour
         issues=sorted(issues, key=lambda each: -abs((each.after.rate or 0) - (each.before.rate or 0))),
         agreement=agreement_of(db, agent),
     )
+
+
+def _failed_turns(db: Transaction, agent: str) -> list[Measure]:
+    turns = traffic.of_agents(db, [agent], traffic.ALL)[agent]
+    return [
+        Measure(examiner, turns, traffic.of_agents(db, [agent], traffic.failed_by(examiner.name))[agent])
+        for examiner in EXAMINERS.values()
+    ]
+
+
+def _compared(pairs: Iterable[tuple[Sample, Sample]]) -> list[RateChange]:
+    """The one that decides comes first."""
+    failed = [_rate_change(old, new, Z_95) for old, new in pairs if old.examined or new.examined]
+    return sorted(failed, key=lambda each: (not each.after.examined, not each.before.examined))
 
 
 def _rate_change(before: Sample, after: Sample, z: float) -> RateChange:

@@ -1,12 +1,13 @@
 """Links from issues, and the webhook."""
 
 import base64
-from typing import Self
+from typing import Annotated, Self
 from urllib.parse import urlsplit
 
 from pydantic import Field, SecretStr, field_validator, model_validator
 
-from afterwit.settings.base import Settings
+from afterwit.contracts.period import Moment
+from afterwit.settings.base import CommandLineOnly, Settings
 
 
 class TraceLinkSettings(Settings):
@@ -79,3 +80,20 @@ def _web_address(url: str) -> str:
     except ValueError:
         pass
     raise ValueError("it must be an http:// or https:// URL")
+
+
+class PeriodSettings(Settings):
+    """The period; without one, all that is stored."""
+
+    since: Annotated[Moment | None, CommandLineOnly()] = Field(
+        None, description="Only turns from this time on, or as in 3d for three days ago."
+    )
+    until: Annotated[Moment | None, CommandLineOnly()] = Field(
+        None, description="Only turns up to this time."
+    )
+
+    @model_validator(mode="after")
+    def _runs_forward(self) -> Self:
+        if self.since and self.until and self.until < self.since:
+            raise ValueError("--until is before --since")
+        return self

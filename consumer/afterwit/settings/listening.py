@@ -12,6 +12,9 @@ from afterwit.settings.lessons import is_loopback
 HTTP: Final = "http/protobuf"
 GRPC: Final = "grpc"
 
+# For a shell, so that the token itself is not shown.
+EXPORTER_HEADERS: Final = 'OTEL_EXPORTER_OTLP_HEADERS="Authorization=Bearer%20$AFTERWIT_LISTEN_TOKEN"'
+
 _USUAL: Final = "default"
 USUAL_PORTS: Final = {HTTP: "4318", GRPC: "4317"}
 

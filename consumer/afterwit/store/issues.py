@@ -1,26 +1,21 @@
 """Queries about issues, their aliases and their examples."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, exists, func, or_, select
+from sqlalchemy import Connection, case, exists, func, or_, select
 
 from afterwit.contracts.issues import IssueQuery
 from afterwit.store import sql
-from afterwit.store.rows import Alias, ExampleRow, IssueRow
-from afterwit.store.tables import aliases, examples, history, issues, lessons
+from afterwit.store.rows import Alias, ExampleRow, IssueRow, Tally
+from afterwit.store.tables import aliases, examples, history, issues, lessons, tallies
 
 _UNMERGED = issues.c.merged_into.is_(None)
 _RESOLVED = issues.c.state.in_(("resolved", "regressed"))
-_ORDERS: dict[str, tuple[Any, ...]] = {
-    "harm": (issues.c.closed, issues.c.harm.desc(), issues.c.seen.desc()),
-    "seen": (issues.c.seen.desc(),),
-    "reported": (issues.c.reported.desc(), issues.c.harm.desc()),
-    "cost": (issues.c.cost.desc(), issues.c.tokens.desc()),
-    "last_seen": (issues.c.last_seen.desc().nulls_last(),),
-    "first_seen": (issues.c.first_seen.desc().nulls_last(),),
-}
+_SUMMED = "turns", "reported", "tokens", "cost", "harm"
+# Against recent harm. It orders the issues that have none, and keeps a stray turn below a great one.
+_EARLIER_HARM = 0.01
 
 
 def by_id(db: Connection, issue_ids: Iterable[str]) -> dict[str, IssueRow]:
@@ -40,24 +35,63 @@ def set_scope(db: Connection, issue_id: str, scope: str) -> None:
     sql.set_where(db, issues.c.issue_id, [issue_id], scope=scope)
 
 
-def matching(db: Connection, query: IssueQuery, paged: bool = True) -> tuple[list[str], int]:
-    """The ids of a page of issues, in order, and how many issues match."""
-    place = func.instr if db.dialect.name == "sqlite" else func.strpos
+def matching(
+    db: Connection, query: IssueQuery, recent_hour: int, head: Callable[[str], str], paged: bool = True
+) -> tuple[list[str], int]:
+    """The ids of a page of issues, in order, and how many match. `head` follows an issue's merges."""
     found = select(issues.c.issue_id).where(_UNMERGED)
     for name in "agent", "state", "scope":
         if (value := getattr(query, name)) is not None:
             # Not the bare column, for which SQLite would take an index that lacks the other columns.
             found = found.where(func.coalesce(issues.c[name], "") == value)
-    if query.release is not None:
-        found = found.where(place(issues.c.releases, f"\n{query.release}\n") > 0)
-    for word in query.search.casefold().split():
-        found = found.where(or_(place(issues.c.words, word) > 0, issues.c.issue_id == word))
-    ordered = found.order_by(*_ORDERS[query.sort], issues.c.issue_id)
+    if query.search.strip():
+        is_found = sql.has_words(db, issues.c.words, issues.c.issue_id, query.search)
+        merged = list(map(head, _ids(db, ~_UNMERGED & is_found)))
+        found = found.where(is_found | sql.among(db, issues.c.issue_id, merged) if merged else is_found)
+    seen, own = issues.c.seen, issues.c
+    if query.leaves_turns_out:
+        own = (sums := _sums(query).subquery()).c
+        found, seen = found.join(sums, own.issue_id == issues.c.issue_id), own.turns
+    # By its share of the turns, since an audited issue's harm is more than that of its tallies.
+    harm_a_turn = issues.c.harm / case((issues.c.seen > 0, issues.c.seen), else_=1)
+    harm = harm_a_turn * seen if query.leaves_turns_out else issues.c.harm
+    orders: dict[str, tuple[Any, ...]] = {
+        "harm": (issues.c.closed, harm.desc(), seen.desc()),
+        "seen": (seen.desc(),),
+        "reported": (own.reported.desc(), harm.desc()),
+        "cost": (own.cost.desc(), own.tokens.desc()),
+        "last_seen": (issues.c.last_seen.desc().nulls_last(),),
+        "first_seen": (issues.c.first_seen.desc().nulls_last(),),
+    }
+    ordered = found
+    if query.sort == "worst":
+        dated = tallies.c.dated.is_(True) & (tallies.c.hour >= recent_hour)
+        recent = _sums(query, "turns").where(dated | tallies.c.dated.is_(False)).subquery()
+        ordered = found.outerjoin(recent, recent.c.issue_id == issues.c.issue_id)
+        weight = harm_a_turn * func.coalesce(recent.c.turns, 0) + harm * _EARLIER_HARM
+        orders["worst"] = issues.c.closed, issues.c.state != "escalating", weight.desc(), seen.desc()
+    ordered = ordered.order_by(*orders[query.sort], issues.c.issue_id)
     ids = list(db.scalars(ordered.limit(query.limit).offset(query.offset) if paged else ordered))
     if not paged:
         return ids, len(ids)
     is_last = len(ids) < query.limit and (ids or not query.offset)
     return ids, query.offset + len(ids) if is_last else sql.count(db, found)
+
+
+def sums_within(db: Connection, query: IssueQuery, issue_ids: Iterable[str]) -> dict[str, Tally]:
+    """Over the query's period and release."""
+    return {
+        row.issue_id: row for row in sql.fetch_where(db, Tally, _sums(query), tallies.c.issue_id, issue_ids)
+    }
+
+
+def _sums(query: IssueQuery, *columns: str) -> Any:
+    sums = select(tallies.c.issue_id, *(sql.total(tallies.c[name]) for name in columns or _SUMMED))
+    if query.since or query.until:
+        sums = sums.where(tallies.c.hour >= query.hours.start, tallies.c.hour < query.hours.stop)
+    if query.release is not None:
+        sums = sums.where(tallies.c.version == query.release)
+    return sums.group_by(tallies.c.issue_id)
 
 
 def count_by_state(db: Connection) -> dict[str, int]:

@@ -5,10 +5,10 @@ from typing import Any
 
 from sqlalchemy import Connection, bindparam, case, func, or_, select
 
-from afterwit.contracts.lessons import Status
+from afterwit.contracts.lessons import LessonFilter, Status
 from afterwit.store import sql
 from afterwit.store.rows import EvidenceRow, LessonRow, StateValue, SuccessesRow, TraceRow
-from afterwit.store.tables import evidence, issues, lessons, state, successes, traces
+from afterwit.store.tables import evidence, issues, lessons, state, successes, tallies, traces
 
 _WITH_ISSUES = lessons.outerjoin(issues, issues.c.issue_id == lessons.c.lesson_id)
 # Asked for equal ids, SQLite takes the key and reads each issue's whole row, not `issues_for_lessons`.
@@ -56,20 +56,29 @@ def fit_and_undecided(db: Connection, turn_agent: str) -> list[LessonRow]:
 
 
 def ranked_ids(
-    db: Connection, agent: str | None, shelf: str | None, status: str | None, limit: int | None, offset: int
+    db: Connection,
+    agent: str | None,
+    shelf: str | None,
+    status: str | None,
+    only: LessonFilter | None,
+    limit: int | None = None,
+    offset: int = 0,
+    also: str | None = None,
 ) -> list[str]:
-    """The most harmful failure comes first."""
-    query = _listed(db, agent, lessons.c.lesson_id)
+    """The most harmful failure comes first. The lesson `also` is in its place, whatever its shelf."""
+    query = _listed(db, agent, only, lessons.c.lesson_id)
     if shelf:
-        query = query.where(_SHELVES[shelf])
+        query = query.where(_SHELVES[shelf] | (lessons.c.lesson_id == also) if also else _SHELVES[shelf])
     if status:
         query = query.where(status == _STATUS)
     return list(db.scalars(query.order_by(*_WORST_FIRST).limit(limit).offset(offset)))
 
 
-def count_by_status(db: Connection, agent: str | None = None) -> Sequence[tuple[Status, str, int]]:
+def count_by_status(
+    db: Connection, agent: str | None = None, only: LessonFilter | None = None
+) -> Sequence[tuple[Status, str, int]]:
     """Numbers of lessons, each after a status and a scope, which several may share."""
-    query = _listed(db, agent, _STATUS, lessons.c.scope, func.count())
+    query = _listed(db, agent, only, _STATUS, lessons.c.scope, func.count())
     return db.execute(query.group_by(*lessons.c["decision", "scope", "fit"], issues.c.borne_out)).all()
 
 
@@ -115,6 +124,13 @@ def evidence_of(db: Connection, lesson_ids: Iterable[str]) -> list[EvidenceRow]:
     return sql.fetch_where(db, EvidenceRow, select(evidence), evidence.c.lesson_id, lesson_ids)
 
 
+def evidence_on_text(db: Connection, agent: str, text_version: str) -> list[EvidenceRow]:
+    """From any of the agent's lessons that ever had this text."""
+    query = select(evidence).join(lessons, lessons.c.lesson_id == evidence.c.lesson_id)
+    own = lessons.c.agent == agent, evidence.c.text_version == text_version
+    return sql.fetch(db, EvidenceRow, query.where(*own))
+
+
 def add_to_evidence(db: Connection, changes: Sequence[EvidenceRow]) -> None:
     sql.put(db, evidence, changes, adding=True)
 
@@ -127,10 +143,19 @@ def put_trace_counts(db: Connection, changed: Sequence[TraceRow]) -> None:
     sql.put(db, traces, changed)
 
 
-def _listed(db: Connection, agent: str | None, *columns: Any) -> Any:
+def _listed(db: Connection, agent: str | None, only: LessonFilter | None, *columns: Any) -> Any:
     query = (
         select(*columns)
         .select_from(_BY_INDEX if db.dialect.name == "sqlite" else _WITH_ISSUES)
         .where(_LISTED)
     )
+    if only and (only.since or only.until):
+        in_period = tallies.c.hour >= only.hours.start, tallies.c.hour < only.hours.stop
+        seen = lessons.c.lesson_id.in_(select(tallies.c.issue_id).where(*in_period))
+        query = query.where(seen | issues.c.issue_id.is_(None))
+    if only and only.search.strip():
+        words = lessons.c.agent + " " + lessons.c.subject + " " + lessons.c.text
+        # SQLite's `lower` knows only ASCII, so other letters are also looked for as they were typed.
+        as_typed = words.contains(only.search.strip(), autoescape=True)
+        query = query.where(sql.has_words(db, func.lower(words), lessons.c.lesson_id, only.search) | as_typed)
     return query if agent is None else query.where(lessons.c.agent == agent)

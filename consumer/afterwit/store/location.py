@@ -55,6 +55,12 @@ class Location:
         return create_engine("postgresql+psycopg://", pool_pre_ping=True, connect_args=arguments, **_ENGINE)
 
 
+def address_of(given: Path | str) -> str:
+    """A store's name for `--db` in any folder. It has no password."""
+    location = Location(given)
+    return str(location.file.absolute() if location.file else location)
+
+
 def _libpq_parameters(given: str) -> dict[str, str]:
     """No message repeats `given`: where it is malformed, any part may be the password."""
     from psycopg import ProgrammingError

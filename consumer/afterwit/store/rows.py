@@ -397,3 +397,10 @@ class NoticeRow(Row, kw_only=True):
     attempts: int = 0
     due: float = 0
     leased_until: float = 0
+
+
+class SignOut(Row):
+    """A session of the page that was ended. It is kept until it would have expired."""
+
+    digest: int
+    expiry: float

@@ -6,7 +6,19 @@ from operator import attrgetter
 from typing import Any, Literal, TypeVar
 
 import msgspec
-from sqlalchemy import JSON, ColumnElement, Connection, Result, Table, Text, bindparam, column, func, select
+from sqlalchemy import (
+    JSON,
+    ColumnElement,
+    Connection,
+    Result,
+    Table,
+    Text,
+    and_,
+    bindparam,
+    column,
+    func,
+    select,
+)
 from sqlalchemy.dialects import postgresql, sqlite
 
 from afterwit.store.rows import ChangeRow, FeedbackRow, NoticeRow, ReleaseRow, Row
@@ -46,6 +58,12 @@ def among(db: Connection, key: ColumnElement[Any], values: list[Any]) -> ColumnE
     if db.dialect.name == "sqlite":
         return key.in_(select(column("value")).select_from(func.json_each(_json(values))))
     return key == func.any(bindparam(None, values, postgresql.ARRAY(key.type)))
+
+
+def has_words(db: Connection, text: Any, key: Any, search: str) -> ColumnElement[bool]:
+    """Each word is in `text`, which is in lower case, or starts the id in `key`."""
+    place = func.instr if db.dialect.name == "sqlite" else func.strpos
+    return and_(*((place(text, word) > 0) | (place(key, word) == 1) for word in search.casefold().split()))
 
 
 def count(db: Connection, query: Any) -> int:

@@ -145,3 +145,5 @@ traces = _table("traces", rows.TraceRow, "trace", trace=BigInteger)
 
 outbox = _table("outbox", rows.NoticeRow, "notice_id")
 Index("outbox_by_number", outbox.c.number)
+
+sign_outs = _table("sign_outs", rows.SignOut, "digest", digest=BigInteger)

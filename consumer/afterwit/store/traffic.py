@@ -88,6 +88,15 @@ def turns_by_agent(db: Connection) -> dict[str, int]:
     return dict(db.execute(query.group_by(traffic.c.agent).order_by(traffic.c.agent)).all())
 
 
+def last_time(db: Connection, agent: str) -> float | None:
+    """Of its newest turn that has a time."""
+    own = traffic.c.subset == ALL, traffic.c.agent == agent, is_dated(traffic), traffic.c.turns > 0
+    hour = db.scalar(select(func.max(traffic.c.hour)).where(*own))
+    in_that_hour = turns.c.dated.is_(True), turns.c.hour == hour, func.coalesce(turns.c.agent, "") == agent
+    time: float | None = db.scalar(select(func.max(turns.c.time)).where(*in_that_hour))
+    return time
+
+
 def turns_by_subset(db: Connection, agent: str, subsets: list[str]) -> dict[str, int]:
     query = select(traffic.c.subset, total(traffic.c.turns)).where(traffic.c.agent == agent)
     return dict(sql.tuples_where(db, query.group_by(traffic.c.subset), traffic.c.subset, subsets))

@@ -1,6 +1,7 @@
 """Who may do what over HTTP: programs by a bearer token, and people by a session that the token opens."""
 
 import hmac
+import secrets
 import time
 from typing import Literal
 from urllib.parse import urlsplit
@@ -9,6 +10,9 @@ from aiohttp import web
 from pydantic import SecretStr
 
 from afterwit.settings.lessons import ServeSettings, is_loopback
+from afterwit.store import sign_outs
+from afterwit.store.database import Store
+from afterwit.store.location import address_of
 
 Right = Literal["read", "review"]
 
@@ -49,26 +53,13 @@ class Access:
                 raise Denied("origin", 403, "a form must come from this page; programs use the API at /v1")
             self._check_origin(request)
 
-    def open_session(self, token: str) -> str:
-        """The session is a signed expiry, so it holds no token and every replica accepts it."""
+    def check_review_token(self, token: str) -> None:
         if not self._settings.review_token:
             raise Denied("token", 403, _REVIEW_IS_OFF)
         if _matches(token, self._settings.read_token):
             raise Denied("token", 403, _ONLY_READS)
         if not _matches(token, self._settings.review_token):
             raise Denied("token", 403, "that token is wrong")
-        return self._session(str(int(time.time() + SESSION_SECONDS)))
-
-    def is_signed_in(self, session: str) -> bool:
-        if not self._settings.review_token:
-            return not self.needs_token
-        expiry = session.partition(".")[0]
-        return _matches(session, SecretStr(self._session(expiry))) and int(expiry) > time.time()
-
-    def _session(self, expiry: str) -> str:
-        assert self._settings.review_token
-        key = self._settings.review_token.get_secret_value().encode()
-        return f"{expiry}.{hmac.digest(key, expiry.encode(errors='replace'), 'sha256').hex()}"
 
     def _check_host(self, request: web.Request) -> None:
         """Another site can point its own name at 127.0.0.1, and would then be same-origin with the page.
@@ -100,6 +91,40 @@ class Access:
         if _matches(given, read):
             raise Denied("token", 403, _ONLY_READS)
         raise Denied("token", 401, f"this needs the {right} token, as `Authorization: Bearer TOKEN`")
+
+
+class Sessions:
+    """A session is signed, so it holds no token and every replica accepts it, until the store ends it."""
+
+    def __init__(self, store: Store, token: SecretStr | None) -> None:
+        self._store = store
+        self._key = token.get_secret_value().encode() if token else b""
+        self.service = self._signed(address_of(store.path))[-8:]
+        """Ends its cookies' names, since all ports of a host share cookies. Replicas have the same."""
+
+    def open(self) -> str:
+        return self._signed(f"{int(time.time() + SESSION_SECONDS)}.{secrets.token_hex(8)}.{self.service}")
+
+    def is_open(self, session: str) -> bool:
+        if not self._is_current(session):
+            return False
+        with self._store.reading() as db:
+            return not sign_outs.has(db, session)
+
+    def end(self, session: str) -> None:
+        if self._is_current(session):
+            with self._store.writing() as db:
+                sign_outs.add(db, session, int(session.partition(".")[0]), time.time())
+
+    def _is_current(self, session: str) -> bool:
+        claim = session.rpartition(".")[0]
+        is_ours = (
+            self._key and claim.endswith(self.service) and _matches(session, SecretStr(self._signed(claim)))
+        )
+        return bool(is_ours) and int(claim.partition(".")[0]) > time.time()
+
+    def _signed(self, claim: str) -> str:
+        return f"{claim}.{hmac.digest(self._key, claim.encode(errors='replace'), 'sha256').hex()}"
 
 
 def _matches(given: str, token: SecretStr | None) -> bool:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import pygal
 from markupsafe import Markup
 
-from afterwit.contracts.issues import IssueChange, ReleaseRate
+from afterwit.contracts.issues import Issue, IssueChange, ReleaseRate
 from afterwit.contracts.lessons import Change, TrendPoint
 from afterwit.learning.window import HOUR
 from afterwit.web.wording import moment
@@ -44,18 +44,18 @@ def marks_of(releases: Sequence[ReleaseRate], *histories: Sequence[Change | Issu
     return sorted(marks)
 
 
-def sparkline(counts: Sequence[int], unknown: Sequence[int]) -> Markup:
-    """Not by pygal, which would take longer for a list's lines than all the rest of its page."""
-    width, height, top = 120, 32, max(1, *counts)
-    step = width / max(1, len(counts) - 1)
-    line = " ".join(f"{n * step:.1f},{height * (1 - count / top):.1f}" for n, count in enumerate(counts))
-    gaps = "".join(
-        f'<rect x="{(n - 0.5) * step:.1f}" width="{step:.1f}" height="{height}"/>' for n in unknown
-    )
-    return Markup(
-        f'<svg viewBox="0 0 {width} {height}" aria-hidden="true">{gaps}'
-        f'<polygon points="0,{height} {line} {width},{height}"/></svg>'
-    )
+def sparkline(issue: Issue) -> Markup:
+    """A period with no such turn has a thin line, an unexamined one is grey, and a silent one is blank.
+
+    Not by pygal, which would take longer for a list's lines than all the rest of its page.
+    """
+    top, bars = max(1, *issue.trend), []
+    for at, count in enumerate(issue.trend):
+        if at not in issue.trend_silent:
+            kind = "unknown" if at in issue.trend_unknown else "seen" if count else "clean"
+            height = {"unknown": 32, "clean": 1}.get(kind) or max(3, round(32 * count / top))
+            bars.append(f'<rect class="{kind}" x="{at * 5}" y="{32 - height}" width="4" height="{height}"/>')
+    return Markup(f'<svg viewBox="0 0 {5 * len(issue.trend)} 32" aria-hidden="true">{"".join(bars)}</svg>')
 
 
 def trend(hours: Sequence[TrendPoint], marks: Sequence[Mark], width: int) -> Trend:

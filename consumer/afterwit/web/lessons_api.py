@@ -8,10 +8,10 @@ from typing import Any
 from aiohttp import web
 from pydantic import BaseModel, ConfigDict, Field
 
-from afterwit.contracts.lessons import Lesson, LessonDetail, Recall
+from afterwit.contracts.lessons import Lesson, LessonDetail, LessonFilter, Recall
 from afterwit.learning.lessons import review
 from afterwit.learning.lessons.catalog import Shelf, lesson_detail, list_lessons, shelf_counts
-from afterwit.learning.lessons.recall import Recaller, export
+from afterwit.learning.lessons.recall import Recaller, export, left_out
 from afterwit.learning.metrics import ServeMetrics
 from afterwit.settings.lessons import ServeSettings
 from afterwit.store.database import Store
@@ -43,7 +43,7 @@ class LessonDecision(BaseModel):
         return lesson
 
 
-class _LessonQuery(BaseModel):
+class _LessonQuery(LessonFilter):
     """`limit` and `offset` apply to each shelf."""
 
     agent: str | None = None
@@ -89,14 +89,16 @@ class LessonsApi:
 
         def page_of(shelf: Shelf) -> list[Lesson]:
             limit = query.limit or (self._settings.queue_size if shelf == "queue" else _SHELF_SIZE)
-            lessons = list_lessons(self._store, query.agent, shelf=shelf, limit=limit, offset=query.offset)
+            lessons = list_lessons(
+                self._store, query.agent, shelf=shelf, only=query, limit=limit, offset=query.offset
+            )
             review.note_seen(self._store, lessons)
             return lessons
 
         def read() -> dict[str, Any]:
             shelves = {
                 shelf: {"count": count, "lessons": page_of(shelf) if count else []}
-                for shelf, count in shelf_counts(self._store, query.agent).items()
+                for shelf, count in shelf_counts(self._store, query.agent, only=query).items()
                 if query.shelf in (None, shelf)
             }
             return {"shelves": shelves, "withhold": self._settings.withhold} | self._window()
@@ -108,11 +110,14 @@ class LessonsApi:
         await asyncio.to_thread(review.note_seen, self._store, [lesson])
         return lesson
 
-    async def decide(self, request: web.Request) -> Lesson:
+    async def decide(self, request: web.Request) -> dict[str, Any]:
         decision = LessonDecision.model_validate_json(await request.read())
-        return await asyncio.to_thread(
+        lesson = await asyncio.to_thread(
             decision.make, self._store, request.match_info["id"], request.match_info["action"]
         )
+        return dict(lesson) | {
+            "left_out": await asyncio.to_thread(left_out, self._store, self._settings, lesson.agent)
+        }
 
     def _window(self) -> dict[str, Any]:
         with self._store.reading() as db:

@@ -11,11 +11,14 @@ from markupsafe import Markup
 from afterwit.contracts.reflection import Signal
 from afterwit.learning.examiners import EXAMINERS
 from afterwit.learning.issues.causes import describe_agreement
+from afterwit.learning.lessons.effect import deciding_measure
 from afterwit.learning.rates import describe
+from afterwit.learning.report import FAILED_BY, TRENDS, describe_basis, describe_difference, greatest_first
 from afterwit.mining.signatures.blanking import BLANK
 
 _CODE = re.compile(r'(`[^`\n]+`|\{"[^\n]{1,800}\})')
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+_COMMAND_ADVICE = re.compile(r"; `afterwit .*| --force approves it even so\.")
 _FINDINGS = {
     "failures": "a call failed",
     "unrecovered_failure": "a failure was not recovered",
@@ -60,6 +63,11 @@ def sentence(text: str) -> str:
     return text[:1].upper() + text[1:] + ("" if text.endswith(".") else ".")
 
 
+def for_the_page(problem: str) -> str:
+    """A refusal, without its advice on commands and flags."""
+    return sentence(_COMMAND_ADVICE.sub("", problem))
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
@@ -85,7 +93,14 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "finding": finding,
     "paired": lambda names: [(name, name) for name in names],
     "sentence": sentence,
+    "for_the_page": for_the_page,
     "counted": counted,
+    "failed_by": lambda rate: FAILED_BY[rate.examined_by],
+    "basis": describe_basis,
+    "difference": describe_difference,
+    "greatest_first": greatest_first,
+    "trend_name": TRENDS.__getitem__,
+    "deciding_measure": lambda lesson: deciding_measure(lesson.trial, bool(lesson.signature)),
     "percent": percent,
     "rate": describe,
     "examined": lambda rate: EXAMINERS[rate.examined_by].turns,

@@ -10,6 +10,7 @@ from afterwit.cli.issues.look import IssueOptions, state_of
 from afterwit.cli.terminal import one_line
 from afterwit.contracts.issues import IssueDetail
 from afterwit.learning.issues import decisions
+from afterwit.learning.issues.catalog import issue_detail
 from afterwit.settings.base import CommandLineOnly, OutputSettings, Positional
 from afterwit.store.database import Store
 
@@ -35,7 +36,9 @@ class ReopenOptions(ReasonOptions, IssueOptions):
 class MergeOptions(ReasonOptions, IssueOptions):
     """Merge the first issue into the second, whose title and state stand."""
 
-    into: Annotated[str, Positional("INTO")] = Field(description="The issue that remains.")
+    into: Annotated[str, Positional("INTO")] = Field(
+        description="The issue that remains, by its id or title."
+    )
 
 
 class UndoOptions(DeciderOptions, IssueOptions):
@@ -76,7 +79,11 @@ def merge(options: MergeOptions) -> int:
 
 def undo(options: UndoOptions) -> int:
     with Store(options.db, create=False) as store:
-        return _report(decisions.undo(store, options.issue_id, options.decider), options)
+        undone = issue_detail(store, options.issue_id).undoes
+        issue = decisions.undo(store, options.issue_id, options.decider)
+    if undone:
+        print(one_line(f"Took back: {undone.action} by {undone.by}"), file=sys.stderr)
+    return _report(issue, options)
 
 
 def _report(issue: IssueDetail, options: OutputSettings) -> int:

@@ -12,7 +12,7 @@ from afterwit.learning.issues.catalog import all_issues, issue_detail, issue_pag
 from afterwit.learning.issues.causes import describe_agreement
 from afterwit.learning.rates import describe
 from afterwit.settings.base import CommandLineOnly, OutputSettings, Positional
-from afterwit.settings.issues import TraceLinkSettings
+from afterwit.settings.issues import PeriodSettings, TraceLinkSettings
 from afterwit.settings.lessons import StoreSettings
 from afterwit.store.database import NoStore, Store
 from afterwit.text.plain import storable
@@ -23,6 +23,7 @@ _MARKS = {
     "~": "~ is estimated from audited turns",
     "*": "* is of the turns with feedback",
     "?": "? is where no turn was examined",
+    "_": "_ is where its agent had no turn",
 }
 _WHO_FIXES = {"agent": "the agent or its prompt", "tool": "the tool's author", "platform": "the operators"}
 
@@ -31,7 +32,7 @@ class IssueOptions(StoreSettings):
     issue_id: Annotated[str, Positional("ID")] = Field(description="The issue, by its id or the start of it.")
 
 
-class IssueListOptions(OutputSettings, StoreSettings):
+class IssueListOptions(PeriodSettings, OutputSettings, StoreSettings):
     """List issues, the worst first."""
 
     agent: Annotated[str | None, CommandLineOnly()] = Field(None, description="Only this agent's.")
@@ -42,12 +43,14 @@ class IssueListOptions(OutputSettings, StoreSettings):
         None, description="Only those that this party can fix."
     )
     release: Annotated[str | None, CommandLineOnly()] = Field(
-        None, description="Only those seen in this release."
+        None, description="Count only this release's turns."
     )
     search: Annotated[str, CommandLineOnly()] = Field(
         "", max_length=200, description="Only those with these words."
     )
-    sort: Annotated[IssueOrder, CommandLineOnly()] = Field("harm", description="Greatest first.")
+    sort: Annotated[IssueOrder, CommandLineOnly()] = Field(
+        "worst", description="Greatest first; worst is by recent harm."
+    )
     limit: Annotated[int | None, CommandLineOnly()] = Field(
         None, ge=1, le=500, description=f"How many to list; by default {_LISTED}, or with --json all."
     )
@@ -60,7 +63,8 @@ class IssueShowOptions(TraceLinkSettings, OutputSettings, IssueOptions):
 def list_all(options: IssueListOptions) -> int:
     given = options.model_dump(include=set(IssueQuery.model_fields) - {"limit"}, exclude_none=True)
     query = IssueQuery(
-        **{name: storable(value) for name, value in given.items()}, limit=options.limit or _LISTED
+        **{name: storable(value) if isinstance(value, str) else value for name, value in given.items()},
+        limit=options.limit or _LISTED,
     )
     try:
         store = Store(options.db, create=False)
@@ -99,6 +103,8 @@ def list_all(options: IssueListOptions) -> int:
     )
     if marks := [note for mark, note in _MARKS.items() if any(mark in row[4] + row[6] for row in rows)]:
         print("; ".join(marks) + ".")
+    if query.sort == "worst" and any(each.lately for each in page.issues):
+        print("Escalating issues come first, and then those that did most harm in the last three days.")
     if page.total > len(rows):
         print(f"… and {page.total - len(rows):,} more; --limit or --json lists them.")
     return 0
@@ -167,9 +173,13 @@ def _facts(issue: IssueDetail) -> list[str | None]:
         cost,
         f"Rate: {describe(issue.overall)}.",
         times or None,
+        issue.lately and f"Lately: {issue.lately}.",
         issue.fix.detail if issue.fix else None,
         describe_agreement(issue.agreement) if issue.agreement else None,
-        f"Merged into it: {', '.join(issue.merged)}" if issue.merged else None,
+        *(
+            f"Merged into it: {key} {title}"
+            for key, title in zip(issue.merged, issue.merged_titles, strict=True)
+        ),
         issue.lesson_id and f"Its lesson: `afterwit lessons show {issue.lesson_id}`",
     ]
 
@@ -183,8 +193,10 @@ def _rate(rate: Rate) -> str:
 def _bars(issue: Issue) -> str:
     pairs = [sum(issue.trend[start : start + 2]) for start in range(0, len(issue.trend), 2)]
     unknown = {period // 2 for period in issue.trend_unknown}
+    silent = {at // 2 for at in issue.trend_silent if at ^ 1 in issue.trend_silent}
+    gaps = dict.fromkeys(silent, "_") | dict.fromkeys(unknown, "?")
     bars = (
-        _BARS[(len(_BARS) - 1) * seen // max(pairs)] if seen else "·?"[at in unknown]
+        _BARS[(len(_BARS) - 1) * seen // max(pairs)] if seen else gaps.get(at, "·")
         for at, seen in enumerate(pairs)
     )
     return "".join(bars) if any(pairs) else ""

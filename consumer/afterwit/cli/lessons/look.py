@@ -6,15 +6,17 @@ from typing import Annotated
 from pydantic import Field
 
 from afterwit.cli.terminal import one_line
-from afterwit.contracts.lessons import Lesson, Status
+from afterwit.contracts.lessons import Lesson, LessonFilter, Status
 from afterwit.learning.lessons.catalog import SHELVES, all_lessons, lesson_detail, list_lessons, shelf_counts
 from afterwit.learning.lessons.effect import rates_of
 from afterwit.learning.lessons.gate import evidence_for
 from afterwit.learning.lessons.recall import left_out
 from afterwit.learning.lessons.review import note_seen
 from afterwit.settings.base import CommandLineOnly, OutputSettings, Positional
+from afterwit.settings.issues import PeriodSettings
 from afterwit.settings.lessons import BudgetSettings, QueueSettings, StoreSettings
 from afterwit.store.database import NoStore, Store
+from afterwit.text.plain import storable
 
 _HEADINGS = {
     "queue": "Ready for review",
@@ -32,12 +34,15 @@ class LessonOptions(StoreSettings):
     )
 
 
-class ListOptions(OutputSettings, BudgetSettings, QueueSettings, StoreSettings):
+class ListOptions(PeriodSettings, OutputSettings, BudgetSettings, QueueSettings, StoreSettings):
     """List lessons, the most harmful failure first. --json gives them all."""
 
     agent: Annotated[str | None, CommandLineOnly()] = Field(None, description="Only this agent's lessons.")
     status: Annotated[Status | None, CommandLineOnly()] = Field(
         None, description="Only lessons of this status, and all of them."
+    )
+    search: Annotated[str, CommandLineOnly()] = Field(
+        "", max_length=200, description="Only those with these words."
     )
 
 
@@ -52,19 +57,22 @@ def list_all(options: ListOptions) -> int:
         # Not an error: a learner may be about to create it.
         print(absent, file=sys.stderr)
         return 0
+    only = LessonFilter(search=storable(options.search), since=options.since, until=options.until)
     with store:
-        counts = shelf_counts(store, options.agent, options.status)
+        counts = shelf_counts(store, options.agent, options.status, only)
         if not any(counts.values()):
             print("No lessons.", file=sys.stderr)
         elif options.as_json:
-            for lesson in all_lessons(store, options.agent, options.status):
+            for lesson in all_lessons(store, options.agent, options.status, only):
                 print(lesson.model_dump_json())
                 note_seen(store, [lesson])
         else:
             unused = left_out(store, options, options.agent)
             for shelf in filter(counts.get, SHELVES):
                 limit = None if options.status or shelf == "active" else options.queue_size
-                lessons = list_lessons(store, options.agent, shelf=shelf, status=options.status, limit=limit)
+                lessons = list_lessons(
+                    store, options.agent, shelf=shelf, status=options.status, only=only, limit=limit
+                )
                 _print_shelf(_HEADINGS[shelf], lessons, counts[shelf], unused)
                 note_seen(store, lessons)
     return 0

@@ -24,6 +24,7 @@ class AddOptions(DeciderOptions, BudgetSettings, StoreSettings):
     agent: Annotated[str, CommandLineOnly()] = Field(description="Whose prompt it goes into.")
     text: Annotated[str, CommandLineOnly()] = Field(description="The lesson.")
     tool: Annotated[str, CommandLineOnly()] = Field("", description="The tool that it is about, if any.")
+    force: Annotated[bool, CommandLineOnly()] = Field(False, description="Add a text that did harm before.")
 
 
 class ApproveOptions(DeciderOptions, BudgetSettings, LessonOptions):
@@ -64,7 +65,7 @@ class UndoOptions(DeciderOptions, BudgetSettings, LessonOptions):
 def add(options: AddOptions) -> int:
     with Store(options.db) as store:
         agents = agents_of(store)
-        lesson = review.add(store, options.agent, options.text, options.decider, options.tool)
+        lesson = review.add(store, options.agent, options.text, options.decider, options.tool, options.force)
         if agents and lesson.agent not in agents:
             note = f"This is the first lesson about {lesson.agent}. The store knows: {', '.join(agents)}."
             print(one_line(note, 500), file=sys.stderr)
@@ -100,7 +101,11 @@ def set_scope(options: ScopeOptions) -> int:
 
 def undo(options: UndoOptions) -> int:
     with Store(options.db, create=False) as store:
-        return _report_with_neighbours(store, review.undo(store, options.lesson_id, options.decider), options)
+        undone = lesson_detail(store, options.lesson_id).undoes
+        lesson = review.undo(store, options.lesson_id, options.decider)
+        if undone:
+            print(one_line(f"Took back: {undone.action} by {undone.by}"), file=sys.stderr)
+        return _report_with_neighbours(store, lesson, options)
 
 
 def _report(lesson: Lesson, options: OutputSettings) -> int:

@@ -4,9 +4,10 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
+from functools import partial
 from operator import attrgetter
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from afterwit.contracts.issues import (
     Issue,
@@ -19,41 +20,56 @@ from afterwit.contracts.issues import (
 )
 from afterwit.contracts.lessons import TrendPoint
 from afterwit.learning.examiners import AUDIT
-from afterwit.learning.history import find_id
+from afterwit.learning.history import find_id, last_standing
 from afterwit.learning.issues.causes import agreement_of
 from afterwit.learning.issues.filing import Merges
 from afterwit.learning.issues.fixes import FixEvidence
-from afterwit.learning.rates import Measure, measures_of
+from afterwit.learning.rates import ALL_TIME, Measure, clear_change, measures_of
 from afterwit.learning.releases import releases_of
 from afterwit.learning.turns.examples import best_examples, example_of
 from afterwit.learning.window import HOUR, moment_of
-from afterwit.store import counts
+from afterwit.store import counts, traffic
 from afterwit.store import history as history_rows
 from afterwit.store import issues as issue_rows
 from afterwit.store import lessons as lesson_rows
 from afterwit.store.database import Store, Transaction
-from afterwit.store.rows import Counts, IssueRow
+from afterwit.store.rows import ChangeRow, Counts, IssueRow, Tally
 from afterwit.store.state import StoreState
 
 TREND_PERIODS = 24
 LATEST_RELEASES = 100
 
+_RECENT_HOURS = 72
+
 
 def issue_page(store: Store, query: IssueQuery | None = None) -> IssuePage:
     query = query or IssueQuery()
     with store.reading() as db:
-        ids, total = issue_rows.matching(db, query)
-        return IssuePage(issues=_issues(db, ids), total=total, limit=query.limit, offset=query.offset)
+        ids, total = issue_rows.matching(db, query, _recent_hour(db, query), Merges(db).head)
+        return IssuePage(issues=_issues(db, ids, query), total=total, limit=query.limit, offset=query.offset)
 
 
 def all_issues(store: Store, query: IssueQuery | None = None) -> Iterator[Issue]:
     """Every match, whatever the query's page. A slow reader holds no transaction open."""
+    query = query or IssueQuery()
     with store.reading() as db:
-        ids, _ = issue_rows.matching(db, query or IssueQuery(), paged=False)
+        ids, _ = issue_rows.matching(db, query, _recent_hour(db, query), Merges(db).head, paged=False)
     for start in range(0, len(ids), 500):
         with store.reading() as db:
-            some = _issues(db, ids[start : start + 500])
+            some = _issues(db, ids[start : start + 500], query)
         yield from some
+
+
+def turns_covered(store: Store, query: IssueQuery) -> dict[str, int]:
+    """Each agent's turns in the query's period and release. An agent with none is left out."""
+    with store.reading() as db:
+        turns = {
+            name: count for name, count in traffic.turns_by_agent(db).items() if query.agent in (None, name)
+        }
+        if query.leaves_turns_out:
+            cells = traffic.of_agents(db, turns, traffic.ALL, query.hours.start, len(query.hours) or 1)
+            turns = {name: sum(each.turns for each in cells[name] if _covers(query, each)) for name in turns}
+    return {name: count for name, count in turns.items() if count}
 
 
 def issue_detail(store: Store, issue_id: str, trace_url: str | None = None) -> IssueDetail:
@@ -61,12 +77,14 @@ def issue_detail(store: Store, issue_id: str, trace_url: str | None = None) -> I
     with store.reading() as db:
         row = find(db, issue_id)
         merges, releases = Merges(db), releases_of(db, [row.turn_agent])[row.turn_agent]
-        members, (issue,) = merges.members(row.issue_id), _issues(db, [row.issue_id])
+        members, (issue,) = merges.members(row.issue_id), _issues(db, [row.issue_id], IssueQuery())
         measure = measures_of(db, [row])[row.issue_id]
         by_release = measure.split(attrgetter("version"))
         history = history_rows.of(db, "issue", members)
+        merged, undoes = issue_rows.by_id(db, members[1:]), last_standing(history)
         return IssueDetail(
             **dict(issue),
+            kind=row.kind,
             releases=[
                 ReleaseRate(
                     **dict(by_release[name].sample().published()),
@@ -86,8 +104,10 @@ def issue_detail(store: Store, issue_id: str, trace_url: str | None = None) -> I
             ],
             hours=hours_of(db, issue.issue_id),
             merged=members[1:],
-            history=[IssueChange(**asdict(each), by=each.who) for each in history],
-            can_undo=any(each.undo for each in history),
+            merged_titles=[merged[key].title for key in members[1:]],
+            history=list(map(_change, history)),
+            can_undo=bool(undoes),
+            undoes=_change(undoes) if undoes else None,
         )
 
 
@@ -121,18 +141,45 @@ def hours_of(db: Transaction, issue_id: str) -> list[TrendPoint]:
     return [points[hour] for hour in sorted(points)]
 
 
-def _issues(db: Transaction, ids: Sequence[str]) -> list[Issue]:
+def _change(row: ChangeRow) -> IssueChange:
+    return IssueChange(**asdict(row), by=row.who)
+
+
+def _last_hour(db: Transaction, query: IssueQuery) -> int:
+    return min(int(StoreState(db)["newest_turn"] // HOUR), query.hours.stop - 1)
+
+
+def _recent_hour(db: Transaction, query: IssueQuery) -> int:
+    return _last_hour(db, query) + 1 - _RECENT_HOURS
+
+
+def _covers(query: IssueQuery, cell: Counts) -> bool:
+    return cell.hour in query.hours and query.release in (None, cell.version)
+
+
+def _issues(db: Transaction, ids: Sequence[str], query: IssueQuery) -> list[Issue]:
     found, lessons = issue_rows.by_id(db, ids), lesson_rows.by_id(db, ids)
-    last_hour = int(StoreState(db)["newest_turn"] // HOUR)
-    hours = max(1, math.ceil((last_hour - (counts.earliest_hour(db) or last_hour) + 1) / TREND_PERIODS))
+    rows, last_hour, recent_hour = list(found.values()), _last_hour(db, query), _recent_hour(db, query)
+    earliest = max(counts.earliest_hour(db) or last_hour, query.hours.start)
+    hours = max(1, math.ceil((last_hour - earliest + 1) / TREND_PERIODS))
     first_hour = last_hour + 1 - hours * TREND_PERIODS
-    measures = measures_of(db, list(found.values()), first_hour, hours)
-    agents = {row.turn_agent for row in found.values()}
+    if query.leaves_turns_out:
+        # By the hour, so that no sum lies across an end of the period.
+        hourly = measures_of(db, rows, query.hours.start)
+        measures = recent = {key: each.where(partial(_covers, query)) for key, each in hourly.items()}
+        sums = issue_rows.sums_within(db, query, found)
+        found = {key: _narrowed(row, sums.get(key, Tally(issue_id=key))) for key, row in found.items()}
+    else:
+        measures, recent = (
+            measures_of(db, rows, first_hour, hours),
+            measures_of(db, rows, recent_hour, ALL_TIME),
+        )
+    agents = {row.turn_agent for row in rows}
     releases = {agent: each.in_order() for agent, each in releases_of(db, agents).items()}
 
     def issue(row: IssueRow) -> Issue:
         key, measure = row.issue_id, measures[row.issue_id]
-        trend, unknown = _trend(measure, first_hour, hours)
+        trend, unknown, silent = _trend(measure, first_hour, hours)
         turns, seen = _by_release(measure.turns), _by_release(measure.seen)
         versions = [name for name in releases[row.turn_agent] if name in turns][-LATEST_RELEASES:]
         return Issue(
@@ -146,10 +193,33 @@ def _issues(db: Transaction, ids: Sequence[str]) -> list[Issue]:
             versions={name: ReleaseCount(turns=turns[name], seen=seen[name]) for name in versions},
             trend=trend,
             trend_unknown=unknown,
+            trend_silent=silent,
             trend_hours=hours,
+            lately=_lately(recent[key], recent_hour) if row.last_seen else None,
         )
 
     return [issue(found[key]) for key in ids if key in found]
+
+
+def _narrowed(row: IssueRow, sums: Tally) -> IssueRow:
+    harm = row.harm * sums.turns / max(1, row.seen) if row.examiner == AUDIT.name else sums.harm
+    return replace(
+        row, seen=sums.turns, reported=sums.reported, tokens=sums.tokens, cost=sums.cost, harm=harm
+    )
+
+
+def _lately(measure: Measure, recent_hour: int) -> str:
+    before = measure.where(lambda cell: cell.dated and cell.hour < recent_hour).sample()
+    now = measure.where(lambda cell: not cell.dated or cell.hour >= recent_hour).sample()
+    if now.seen:
+        news = f"{now.seen:,} turn{'s' * (now.seen != 1)} in the last three days"
+        if change := clear_change(before, now):
+            news += f", {'up' if change > 0 else 'down'} from {before.rate:.1%} to {now.rate:.1%}"
+        return news
+    if now.examined:
+        return "not seen in the last three days"
+    why = "no turn was examined for it" if now.turns else "its agent had no turn"
+    return f"unknown: {why} in the last three days"
 
 
 def _by_release(cells: Sequence[Counts]) -> Counter[str]:
@@ -159,8 +229,8 @@ def _by_release(cells: Sequence[Counts]) -> Counter[str]:
     return turns
 
 
-def _trend(measure: Measure, first_hour: int, hours: int) -> tuple[list[int], list[int]]:
-    """The turns with the issue in each period, and the periods of which nothing is known."""
+def _trend(measure: Measure, first_hour: int, hours: int) -> tuple[list[int], list[int], list[int]]:
+    """The turns with the issue in each period, the periods with no examined turn, and those with no turn."""
 
     def period_of(cell: Counts) -> int:
         # A turn's clock may be a little ahead.
@@ -172,10 +242,12 @@ def _trend(measure: Measure, first_hour: int, hours: int) -> tuple[list[int], li
         seen[period_of(cell)] += estimate
     for cell in measure.turns:
         examined[period_of(cell)] += measure.examiner.examined_in(cell)
-    periods = range(TREND_PERIODS)
-    return [round(seen[at]) for at in periods], [
-        at for at in periods if examined.get(at) == 0 and not seen[at]
-    ]
+    quiet = [at for at in range(TREND_PERIODS) if not seen[at]]
+    return (
+        [round(seen[at]) for at in range(TREND_PERIODS)],
+        [at for at in quiet if examined.get(at) == 0],
+        [at for at in quiet if at not in examined],
+    )
 
 
 def _moment(seconds: float) -> datetime:

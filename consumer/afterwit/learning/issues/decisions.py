@@ -4,14 +4,14 @@ Each function takes the `revision` that the person looked at, if it is known, an
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
 from afterwit.contracts.issues import IssueDetail
-from afterwit.learning.history import MAX_REASON, Decider, Refused, find_id, refuse_stale, take_back
+from afterwit.learning.history import MAX_REASON, Decider, NotFound, Refused, find_id, refuse_stale, take_back
 from afterwit.learning.issues.catalog import find, issue_detail
 from afterwit.learning.issues.filing import Merges
 from afterwit.learning.issues.fixes import FixEvidence
@@ -25,8 +25,9 @@ from afterwit.store import issues as issue_rows
 from afterwit.store.database import Store, Transaction
 from afterwit.store.rows import IssueRow
 from afterwit.store.state import StoreState
-from afterwit.text.plain import plain_line
+from afterwit.text.plain import storable, written_line
 
+_TITLES_SEARCHED = 50_000
 _UNDECIDED = dict.fromkeys(("decision", "resolved_in", "resolved_at", "resolved_after", "baseline"))
 
 
@@ -76,13 +77,21 @@ def reopen(
 def merge(
     store: Store, issue_id: str, into: str, by: str, reason: str | None = None, revision: int | None = None
 ) -> IssueDetail:
-    """The turns of `issue_id`, past and future, count toward `into`, whose title and state stand."""
+    """The turns of `issue_id`, past and future, count toward `into`, whose title and state stand.
+
+    `into` is an id or a title.
+    """
     with _deciding(store, issue_id, by, revision) as (source, decision):
-        target = find(decision.db, into)
+        target = _named(decision.db, source, into)
         if target.issue_id == source.issue_id:
             raise Refused(f"{issue_id} and {into} are one issue already")
         if target.agent != source.agent:
             raise Refused(f"issues of two agents cannot be merged: {source.agent} and {target.agent}")
+        if target.decision == "ignored" != source.decision:
+            raise Refused(
+                f"“{target.title}” is ignored, and merging into it would hide this issue: "
+                "reopen that one first, or ignore this one"
+            )
         detail = f"{source.issue_id} into {target.issue_id}"
         decision.make(replace(source, merged_into=target.issue_id), "merged", detail, reason)
     return issue_detail(store, issue_id)
@@ -92,8 +101,30 @@ def undo(store: Store, issue_id: str, by: str, revision: int | None = None) -> I
     """Takes back the last decision that stands, on this issue or on one that was merged into it."""
     with _deciding(store, issue_id, by, revision) as (_, decision):
         last, earlier = take_back(decision.db, list(decision.members.values()))
-        decision.make(earlier, "undone", f"{last.action} {last.detail or ''}")
+        decision.make(earlier, "undone", f"{last.action} by {last.who}", last.detail)
     return issue_detail(store, issue_id)
+
+
+def _named(db: Transaction, source: IssueRow, name: str) -> IssueRow:
+    """By its id or, among the same agent's, by its title or a part that no other has."""
+    with suppress(NotFound):
+        return find(db, name)
+    words = _bare(name)
+    others = [
+        each
+        for each in issue_rows.of_agent(db, source.turn_agent, None, None, _TITLES_SEARCHED)
+        if each.agent == source.agent and each.issue_id != source.issue_id and words in _bare(each.title)
+    ]
+    found = [each for each in others if _bare(each.title) == words] or others
+    if len(found) != 1 or not words:
+        problem = "several issues have" if found else "no issue has"
+        raise NotFound(f"{problem} the id or title {storable(name, 200)!r}")
+    return found[0]
+
+
+def _bare(title: str) -> str:
+    """The page shows a title without its backticks."""
+    return " ".join(title.replace("`", "").casefold().split())
 
 
 class _Decision(NamedTuple):
@@ -115,7 +146,7 @@ class _Decision(NamedTuple):
             if is_regrouped and (span := tally_afresh(db, merges, each.issue_id)):
                 each.first_seen, each.last_seen = min(span[0], each.first_seen or span[0]), span[1]
         issue_rows.save(db, list(affected.values()), "revision", "first_seen", "last_seen")
-        detail = plain_line(": ".join(filter(None, details)))[:MAX_REASON]
+        detail = written_line(": ".join(filter(None, details)))[:MAX_REASON]
         history.add(db, [self.decider.change(issue, action, detail, None if action == "undone" else before)])
         refresh(db, StoreState(db), self.decider.at, affected)
 

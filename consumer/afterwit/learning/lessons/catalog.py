@@ -1,16 +1,27 @@
 """Reads lessons from the store, with their gate and their effect."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Literal, get_args
 
 from msgspec.structs import asdict
 
-from afterwit.contracts.lessons import Basis, Change, Example, Lesson, LessonDetail, Status, Trial
-from afterwit.learning.history import find_id
+from afterwit.contracts.issues import IssueQuery
+from afterwit.contracts.lessons import (
+    Basis,
+    Change,
+    Example,
+    Lesson,
+    LessonDetail,
+    LessonFilter,
+    Status,
+    Trial,
+)
+from afterwit.learning.history import find_id, last_standing
 from afterwit.learning.issues.catalog import hours_of
 from afterwit.learning.issues.filing import Merges
 from afterwit.learning.lessons import gate
+from afterwit.learning.lessons.assignment import text_version_of
 from afterwit.learning.lessons.effect import TraceSums, compare, effect_of, verdict_of
 from afterwit.learning.lessons.trials import MEASURES, Evidence, evidence_of
 from afterwit.learning.turns.examples import best_examples, example_of
@@ -19,7 +30,7 @@ from afterwit.store import history
 from afterwit.store import issues as issue_rows
 from afterwit.store import lessons as lesson_rows
 from afterwit.store.database import Store, Transaction
-from afterwit.store.rows import IssueRow, LessonRow
+from afterwit.store.rows import ChangeRow, IssueRow, LessonRow
 from afterwit.store.state import StoreState
 from afterwit.text.plain import storable
 
@@ -44,6 +55,7 @@ def list_lessons(
     *,
     shelf: Shelf | None = None,
     status: Status | None = None,
+    only: LessonFilter | None = None,
     limit: int | None = None,
     offset: int = 0,
 ) -> list[Lesson]:
@@ -51,8 +63,8 @@ def list_lessons(
     agent = agent and storable(agent)
     with store.reading() as db:
         if shelf not in ("active", "closed"):
-            return lessons_by_id(db, lesson_rows.ranked_ids(db, agent, shelf, status, limit, offset))
-        ids = lesson_rows.ranked_ids(db, agent, shelf, status, None, 0)
+            return _within(db, lesson_rows.ranked_ids(db, agent, shelf, status, only, limit, offset), only)
+        ids = lesson_rows.ranked_ids(db, agent, shelf, status, only)
         listed = set(ids)
         tried = _lessons(db, [row for row in lesson_rows.tried(db) if row.lesson_id in listed])
         urgent = {
@@ -60,23 +72,58 @@ def list_lessons(
             for each in tried
             if each.retire_because or each.review_because or each.effect == "harms"
         }
-        return lessons_by_id(db, sorted(ids, key=lambda key: key not in urgent)[offset:][:limit])
+        return _within(db, sorted(ids, key=lambda key: key not in urgent)[offset:][:limit], only)
 
 
-def all_lessons(store: Store, agent: str | None = None, status: Status | None = None) -> Iterator[Lesson]:
+def all_lessons(
+    store: Store, agent: str | None = None, status: Status | None = None, only: LessonFilter | None = None
+) -> Iterator[Lesson]:
     """As `list_lessons`, a few at a time. A slow reader holds no transaction open."""
     with store.reading() as db:
-        ids = lesson_rows.ranked_ids(db, agent and storable(agent), None, status, None, 0)
+        ids = lesson_rows.ranked_ids(db, agent and storable(agent), None, status, only)
     for start in range(0, len(ids), 500):
         with store.reading() as db:
-            some = lessons_by_id(db, ids[start : start + 500])
+            some = _within(db, ids[start : start + 500], only)
         yield from some
 
 
-def shelf_counts(store: Store, agent: str | None = None, status: Status | None = None) -> dict[Shelf, int]:
+def next_to_review(
+    store: Store, lesson_id: str, agent: str | None, only: LessonFilter
+) -> tuple[str, int] | None:
+    """The id and place of what follows this lesson in the queue, even if it has left. The queue wraps."""
+    with store.reading() as db:
+        ids = lesson_rows.ranked_ids(db, agent and storable(agent), "queue", None, only, also=lesson_id)
+    place = ids.index(lesson_id) if lesson_id in ids else 0
+    others = [key for key in ids if key != lesson_id]
+    return (others[place % len(others)], place % len(others)) if others else None
+
+
+def lately_harmful(store: Store, since: float) -> list[Lesson]:
+    """Those that are retired for harm, and last changed after `since`."""
+    with store.reading() as db:
+        retired = {row.lesson_id: row for row in lesson_rows.tried(db) if row.decision == "retired"}
+        recent = {row.item_id for row in history.of(db, "lesson", retired) if row.at > since}
+        return [
+            each for each in _lessons(db, [retired[key] for key in sorted(recent)]) if each.effect == "harms"
+        ]
+
+
+def has_harmed(db: Transaction, agent: str, text: str) -> bool:
+    """Whether a trial of these very words, in any lesson of the agent, found harm."""
+    trials: defaultdict[str, Evidence] = defaultdict(dict)
+    for row in lesson_rows.evidence_on_text(db, agent, text_version_of(text)):
+        trials[row.lesson_id][row.measure, row.shown] = TraceSums(
+            *(getattr(row, name) for name in TraceSums._fields)
+        )
+    return any(effect_of(_trial(each), min_benefit=0) == "harms" for each in trials.values())
+
+
+def shelf_counts(
+    store: Store, agent: str | None = None, status: Status | None = None, only: LessonFilter | None = None
+) -> dict[Shelf, int]:
     counts: Counter[Shelf] = Counter()
     with store.reading() as db:
-        for own, scope, count in lesson_rows.count_by_status(db, agent and storable(agent)):
+        for own, scope, count in lesson_rows.count_by_status(db, agent and storable(agent), only):
             if status in (None, own):
                 counts[shelf_of(own, scope)] += count
     return {shelf: counts[shelf] for shelf in SHELVES}
@@ -102,15 +149,14 @@ def lesson_detail(store: Store, lesson_id: str) -> LessonDetail:
             if row.lesson_id != lesson.lesson_id and gate.names(f"{row.subject} {row.text}", lesson.subject)
         ]
         examples = best_examples(issue_rows.examples_of(db, Merges(db).members(lesson.lesson_id)))
+        undoes = last_standing(changes := history.of(db, "lesson", [lesson.lesson_id]))
         return LessonDetail(
             **dict(lesson),
             examples=[Example(**dict(example_of(row))) for row in examples],
             trend=hours_of(db, lesson.lesson_id),
             related=_lessons(db, sorted(related, key=lambda row: row.agent != lesson.agent)),
-            history=[
-                Change(**asdict(row), by=row.who, reason=row.detail)
-                for row in history.of(db, "lesson", [lesson.lesson_id])
-            ],
+            history=list(map(_change, changes)),
+            undoes=_change(undoes) if undoes else None,
         )
 
 
@@ -136,6 +182,20 @@ def tried_lessons(db: Transaction) -> list[Lesson]:
 def basis_of(row: LessonRow) -> Basis | None:
     """A person's words rest on what the person knows."""
     return Basis.model_validate_json(row.basis) if row.basis and row.author != "person" else None
+
+
+def _change(row: ChangeRow) -> Change:
+    return Change(**asdict(row), by=row.who, reason=row.detail)
+
+
+def _within(db: Transaction, lesson_ids: Sequence[str], only: LessonFilter | None) -> list[Lesson]:
+    """Each is `seen` only in the period's turns."""
+    lessons = lessons_by_id(db, lesson_ids)
+    if only and (only.since or only.until):
+        sums = issue_rows.sums_within(db, IssueQuery(since=only.since, until=only.until), lesson_ids)
+        for lesson in lessons:
+            lesson.seen = sums[lesson.lesson_id].turns if lesson.lesson_id in sums else 0
+    return lessons
 
 
 def _lessons(db: Transaction, rows: Sequence[LessonRow]) -> list[Lesson]:

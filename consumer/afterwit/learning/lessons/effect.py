@@ -62,8 +62,20 @@ def effect_of(trial: Trial, min_benefit: float) -> Effect:
     return "no_effect" if greatest_benefit < min_benefit * (trial.own.withheld.rate or 0) else "unknown"
 
 
+def deciding_measure(trial: Trial, has_own_failure: bool) -> str:
+    """The name of the comparison that `effect_of` goes by."""
+    if _sign(trial.reported):
+        return "reported"
+    own, overall = _sign(trial.own), _sign(trial.overall)
+    return "overall" if not has_own_failure or (overall and own != 1 and own != overall) else "own"
+
+
 def verdict_of(trial: Trial) -> str:
     """Which differences are clear, in words, and what is known of success."""
+    if not any(each.shown.turns or each.withheld.turns for each in (trial.overall, trial.reported) if each):
+        return (
+            "No turn has counted toward its trial yet. An agent's turns must say which lessons they recalled."
+        )
     rates = ("its own failure", trial.own), ("failure of any kind", trial.overall)
     clear = [
         f"{name} is {'rarer' if _sign(each) < 0 else 'more common'}" for name, each in rates if _sign(each)

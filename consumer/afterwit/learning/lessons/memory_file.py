@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from afterwit.contracts.lessons import LessonText
-from afterwit.text.plain import plain_line
+from afterwit.text.plain import plain_line, written_line
 
 _VERSION_MARK = "<!-- afterwit memory 1 -->"
 _INTRODUCTION = "Lessons from earlier turns, each approved by a person:"
@@ -15,13 +15,13 @@ def prompt_text(lessons: Sequence[LessonText]) -> str:
     """What goes before the system prompt; empty if there are no lessons."""
     if not lessons:
         return ""
-    return "\n".join([_INTRODUCTION, *(f"- {plain_line(lesson.text)}" for lesson in lessons)]) + "\n"
+    return "\n".join([_INTRODUCTION, *(f"- {written_line(lesson.text)}" for lesson in lessons)]) + "\n"
 
 
 def render_memory(agent: str, lessons: Sequence[LessonText], left_out: int = 0) -> str:
     blocks = [f"# Lessons for {plain_line(agent)}\n{_VERSION_MARK}"]
     if lessons:
-        lines = (f"- [{lesson.lesson_id}] {plain_line(lesson.text)}" for lesson in lessons)
+        lines = (f"- [{lesson.lesson_id}] {written_line(lesson.text)}" for lesson in lessons)
         blocks += [_INTRODUCTION, "\n".join(lines)]
     if left_out:
         blocks.append(f"{left_out} left out to fit the token budget.")

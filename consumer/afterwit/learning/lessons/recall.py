@@ -74,6 +74,13 @@ def left_out(store: Store, settings: BudgetSettings, agent: str | None = None) -
     return [key for each in agents for key in _within_budget(store, each, settings.memory_tokens)[1]]
 
 
+def has_room_for(store: Store, lesson: Lesson, settings: BudgetSettings) -> bool:
+    """Whether it would fit beside all of its agent's active lessons."""
+    lessons, others = _within_budget(store, lesson.agent, settings.memory_tokens)
+    with_it = [*lessons, LessonText(lesson_id=lesson.lesson_id, text=lesson.text)]
+    return not others and estimate_tokens(render_memory(lesson.agent, with_it)) <= settings.memory_tokens
+
+
 def _within_budget(store: Store, agent: str, tokens: int) -> tuple[list[LessonText], list[str]]:
     """The best lessons whose whole MEMORY.md fits, and the ids of the others."""
     with store.reading() as db:

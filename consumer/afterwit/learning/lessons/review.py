@@ -15,7 +15,7 @@ from afterwit.learning.history import MAX_REASON, Decider, Refused, Stale, refus
 from afterwit.learning.issues.filing import LONGEST_NAME
 from afterwit.learning.lessons import gate
 from afterwit.learning.lessons.assignment import text_version_of
-from afterwit.learning.lessons.catalog import basis_of, find
+from afterwit.learning.lessons.catalog import basis_of, find, has_harmed
 from afterwit.learning.lessons.gate import MAX_TEXT
 from afterwit.learning.lessons.wording.rewording import reword_undecided
 from afterwit.store import history
@@ -24,19 +24,24 @@ from afterwit.store import lessons as lesson_rows
 from afterwit.store.database import Store, StoreError, Transaction
 from afterwit.store.rows import LessonRow
 from afterwit.store.state import StoreState
-from afterwit.text.plain import plain_line
+from afterwit.text.plain import written_line
 
-# An undo or a restore stands in the history as the action that leads to the same state.
-_ACTION_OF = {None: "proposed", "active": "approved", "rejected": "rejected", "retired": "retired"}
+HARM_WARNING = "A trial found that these words do harm."
 
 
-def add(store: Store, agent: str, text: str, by: str, subject: str = "") -> Lesson:
+class Harmful(Refused):
+    """The text did harm before, so it is approved only by force."""
+
+
+def add(store: Store, agent: str, text: str, by: str, subject: str = "", force: bool = False) -> Lesson:
     """Activates a lesson that a person wrote from nothing. `subject` is the tool that it is about, if any."""
     agent, text = _line("an agent's name", agent, LONGEST_NAME), _line("a lesson's text", text, MAX_TEXT)
     subject = _line("a tool's name", subject, LONGEST_NAME, least=0)
     with store.writing() as db:
         if same := next((row for row in lesson_rows.active(db, agent) if row.text == text), None):
             return find(db, same.lesson_id)
+        if not force:
+            _refuse_harmful(db, agent, text)
         key = secrets.token_hex(6)
         row = LessonRow(
             lesson_id=key, agent=agent, subject=subject, text=text, author="person", fit=True, reviewed=True
@@ -70,6 +75,8 @@ def approve(
             )
         if lesson.status == "active" and text == lesson.text:
             return lesson
+        if not force:
+            _refuse_harmful(decision.db, lesson.agent, text)
         objection = _objection(lesson, text)
         if objection and not force:
             raise Refused(f"lesson {key} is not ready. {objection} --force approves it even so.")
@@ -139,7 +146,7 @@ def undo(store: Store, lesson_id: str, by: str, revision: int | None = None) -> 
         is_closed = lesson.status in ("rejected", "retired")
         advice = "; `afterwit lessons restore` puts it up for review again" if is_closed else ""
         last, decision.row = take_back(decision.db, [decision.row], advice)
-        return decision.note(_ACTION_OF[decision.row.decision], f"Undid: {last.action} by {last.who}.")
+        return decision.note("undone", f"Undid: {last.action} by {last.who}.")
 
 
 def note_seen(store: Store, lessons: Iterable[Lesson]) -> None:
@@ -151,9 +158,14 @@ def note_seen(store: Store, lessons: Iterable[Lesson]) -> None:
             lesson_rows.save(db, [replace(row, unseen=False) for row in same], "unseen")
 
 
-def can_undo(store: Store, lesson_id: str) -> bool:
+def refuse_harmful(store: Store, agent: str, text: str) -> None:
     with store.reading() as db:
-        return any(row.undo for row in history.of(db, "lesson", [lesson_id]))
+        _refuse_harmful(db, _line("an agent's name", agent, LONGEST_NAME), written_line(text))
+
+
+def _refuse_harmful(db: Transaction, agent: str, text: str) -> None:
+    if has_harmed(db, agent, text):
+        raise Harmful(f"{HARM_WARNING} --force approves it even so.")
 
 
 def end_trial(db: Transaction, lesson_id: str, decider: Decider, reason: str | None) -> None:
@@ -204,7 +216,7 @@ def _deciding(
 
 
 def _line(what: str, text: str, most: int, least: int = 1) -> str:
-    line = plain_line(text)
+    line = written_line(text)
     if not least <= len(line) <= most:
         raise Refused(f"{what} takes {least} to {most} characters, and this has {len(line)}")
     return line

@@ -27,7 +27,7 @@ TEMPLATES = jinja2.Environment(
 TEMPLATES.filters |= wording.FILTERS
 TEMPLATES.globals |= {"address": address, "static": _ADDRESSES.get, "charts": charts, "page_size": PAGE_SIZE}
 # Compiling the first page would take as long as making it.
-for _name in "base.html", "parts.html", "issues.html":
+for _name in "base.html", "parts.html", "overview.html":
     TEMPLATES.get_template(_name)
 
 

@@ -3,7 +3,13 @@
 from typing import Literal
 
 from afterwit.contracts.issues import IssueQuery
-from afterwit.learning.issues.catalog import agents_and_releases, issue_counts, issue_detail, issue_page
+from afterwit.learning.issues.catalog import (
+    agents_and_releases,
+    issue_counts,
+    issue_detail,
+    issue_page,
+    turns_covered,
+)
 from afterwit.learning.lessons.catalog import lesson_detail
 from afterwit.learning.turns.catalog import turns_by_agent
 from afterwit.web import charts
@@ -33,6 +39,7 @@ def show_list(visit: Visit) -> Rendering:
             "releases": list(dict.fromkeys(releases)),
             "states": issue_counts(visit.store),
             "traffic": turns_by_agent(visit.store),
+            "covered": turns_covered(visit.store, query),
             "harmful": harm_notices(visit),
         },
     )
@@ -59,4 +66,4 @@ def show_one(visit: Visit) -> Rendering:
 def decide(visit: Visit) -> Redirect:
     form = _IssueForm.model_validate({name: value.strip() or None for name, value in visit.form.items()})
     issue = form.make(visit.store, visit.id, form.action)
-    return Redirect(address("issues", issue.issue_id, saved=issue.revision))
+    return Redirect(address("issues", issue.issue_id), (issue.issue_id, issue.revision))

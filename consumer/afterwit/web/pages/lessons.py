@@ -4,33 +4,36 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Literal
 
-from afterwit.contracts.lessons import Lesson
+from afterwit.contracts.lessons import Lesson, LessonFilter
 from afterwit.learning.history import NotFound, Refused
 from afterwit.learning.issues.catalog import issue_detail
 from afterwit.learning.lessons import review
 from afterwit.learning.lessons.catalog import (
     Shelf,
     agents_of,
+    lately_harmful,
     lesson_detail,
     list_lessons,
+    next_to_review,
     shelf_counts,
     shelf_of,
 )
 from afterwit.learning.lessons.gate import MAX_TEXT
-from afterwit.learning.lessons.recall import left_out, recall
+from afterwit.learning.lessons.recall import has_room_for, left_out, recall
 from afterwit.learning.turns.catalog import turns_by_agent
-from afterwit.text.plain import plain_line
+from afterwit.text.plain import written_line
 from afterwit.text.tokens import estimate_tokens
 from afterwit.web import charts
 from afterwit.web.lessons_api import LessonDecision
 from afterwit.web.pages.turns import cases_of
 from afterwit.web.pages.visit import PAGE_SIZE, Listing, Redirect, Rendering, Visit, address
 
-_HARM_NOTICES = 3
+# What the list was asked for, which a lesson's page keeps for the way back.
+_KEPT = "shelf", "agent", "search", "days", "since", "until", "offset"
 _HARM_NOTICE_SECONDS = 7 * 86_400
 
 
-class _ShelfQuery(Listing):
+class _ShelfQuery(Listing, LessonFilter):
     shelf: Shelf = "queue"
 
 
@@ -41,14 +44,17 @@ class _LessonForm(LessonDecision, extra="ignore", strict=False):
 
 def show_list(visit: Visit) -> Rendering:
     store, asked = visit.store, visit.asked(_ShelfQuery)
-    lessons = list_lessons(store, asked.agent, shelf=asked.shelf, limit=PAGE_SIZE, offset=asked.offset)
+    lessons = list_lessons(
+        store, asked.agent, shelf=asked.shelf, only=asked, limit=PAGE_SIZE, offset=asked.offset
+    )
     review.note_seen(store, lessons)
     return Rendering(
         "lessons.html",
         {
             "asked": asked,
+            "kept": _kept(visit),
             "lessons": lessons,
-            "counts": shelf_counts(store, asked.agent),
+            "counts": shelf_counts(store, asked.agent, only=asked),
             "agents": agents_of(store),
             "left_out": lessons_left_out(visit, lessons),
             "harmful": harm_notices(visit),
@@ -63,18 +69,21 @@ def show_one(visit: Visit) -> Rendering:
     with suppress(NotFound):
         issue = issue_detail(visit.store, lesson.lesson_id)
     related = [each for each in lesson.related if each.agent == lesson.agent]
+    asked, is_active = visit.asked(_ShelfQuery), lesson.status == "active"
+    unfitted = left_out(visit.store, visit.settings, lesson.agent) if is_active else []
+    active = list_lessons(visit.store, lesson.agent, shelf="active") if unfitted else []
     return Rendering(
         "lesson.html",
         {
             "lesson": lesson,
             "issue": issue,
-            "shelf": shelf_of(lesson.status, lesson.scope),
+            "kept": {"shelf": shelf_of(lesson.status, lesson.scope)} | _kept(visit),
             "related": related,
-            "left_out": lessons_left_out(visit, [lesson]),
+            "left_out": [each for each in active if each.lesson_id in unfitted],
+            "has_room": is_active or has_room_for(visit.store, lesson, visit.settings),
             "cases": cases_of(visit, lesson.examples, lesson.signature, lesson.subject),
             "marks": charts.marks_of(issue.releases if issue else [], lesson.history),
-            "following": _following(visit, lesson),
-            "can_undo": review.can_undo(visit.store, lesson.lesson_id),
+            "following": next_to_review(visit.store, lesson.lesson_id, asked.agent, asked),
             "max_text": MAX_TEXT,
         },
     )
@@ -82,27 +91,29 @@ def show_one(visit: Visit) -> Rendering:
 
 def decide(visit: Visit) -> Redirect:
     form = _LessonForm.model_validate(visit.form)
-    # The form holds the text field whichever button is pressed.
-    if form.action == "approve" and form.text is not None:
-        seen = lesson_detail(visit.store, visit.id)
-        if seen.revision == form.revision and plain_line(form.text) != plain_line(seen.text):
+    seen = lesson_detail(visit.store, visit.id)
+    if form.action in ("approve", "reword") and seen.revision == form.revision:
+        # The form holds the text field whichever button is pressed.
+        text = seen.text if form.text is None else form.text
+        if form.action == "approve" and written_line(text) != written_line(seen.text):
             raise Refused("you changed the text: press “Approve this text”, or open the lesson afresh")
+        if _was_warned_of(visit, text):
+            form.force = True
+        else:
+            review.refuse_harmful(visit.store, seen.agent, text)
     if form.action != "reword":
         form.text = None
     if form.action == "to_agent":
         lesson = review.set_scope(visit.store, visit.id, "agent", form.by, form.reason, form.revision)
     else:
         lesson = form.make(visit.store, visit.id, "approve" if form.action == "reword" else form.action)
-    return Redirect(
-        address("lessons", lesson.lesson_id, saved=lesson.revision, agent=visit.query.get("agent"))
-    )
+    return Redirect(address("lessons", lesson.lesson_id, **_kept(visit)), (lesson.lesson_id, lesson.revision))
 
 
 def add(visit: Visit) -> Redirect:
-    lesson = review.add(
-        visit.store, visit.form.get("agent", ""), visit.form.get("text", ""), visit.form["by"]
-    )
-    return Redirect(address("lessons", lesson.lesson_id, saved=lesson.revision))
+    agent, text = visit.form.get("agent", ""), visit.form.get("text", "")
+    lesson = review.add(visit.store, agent, text, visit.form["by"], force=_was_warned_of(visit, text))
+    return Redirect(address("lessons", lesson.lesson_id), (lesson.lesson_id, lesson.revision))
 
 
 def show_prompt(visit: Visit) -> Rendering:
@@ -140,18 +151,13 @@ def lessons_left_out(visit: Visit, lessons: Sequence[Lesson]) -> set[str]:
 
 def harm_notices(visit: Visit) -> list[Lesson]:
     """The lessons that were lately retired for doing harm."""
-    since = visit.store.now() - _HARM_NOTICE_SECONDS
-    return [
-        each
-        for each in list_lessons(visit.store, shelf="closed", status="retired", limit=_HARM_NOTICES)
-        if each.effect == "harms"
-        and lesson_detail(visit.store, each.lesson_id).history[-1].at.timestamp() > since
-    ]
+    return lately_harmful(visit.store, visit.store.now() - _HARM_NOTICE_SECONDS)
 
 
-def _following(visit: Visit, lesson: Lesson) -> Lesson | None:
-    """The next lesson among the first in the queue, or else the very first."""
-    queue = list_lessons(visit.store, visit.asked(Listing).agent, shelf="queue", limit=PAGE_SIZE)
-    ids = [each.lesson_id for each in queue]
-    place = ids.index(lesson.lesson_id) if lesson.lesson_id in ids else -1
-    return next((each for each in queue[place + 1 :] + queue if each.lesson_id != lesson.lesson_id), None)
+def _was_warned_of(visit: Visit, text: str) -> bool:
+    """Whether the page had said that these words did harm."""
+    return "warned_of" in visit.form and written_line(visit.form["warned_of"]) == written_line(text)
+
+
+def _kept(visit: Visit) -> dict[str, str]:
+    return {name: visit.query[name] for name in _KEPT if visit.query.get(name)}

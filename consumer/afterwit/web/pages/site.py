@@ -4,6 +4,7 @@ Every address is relative, so the page works under any prefix that a proxy gives
 """
 
 import asyncio
+import hashlib
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
@@ -14,12 +15,15 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from afterwit.learning.history import Decider, NotFound, Refused, Stale
+from afterwit.learning.lessons.review import Harmful
 from afterwit.learning.metrics import ServeMetrics
 from afterwit.learning.turns.catalog import turns_learned
 from afterwit.settings.lessons import ServeSettings
+from afterwit.settings.listening import EXPORTER_HEADERS, ListenSettings
 from afterwit.store.database import Store
-from afterwit.web.access import SESSION_SECONDS, Access, Denied
-from afterwit.web.pages import issues, lessons, turns
+from afterwit.store.location import address_of
+from afterwit.web.access import SESSION_SECONDS, Access, Denied, Sessions
+from afterwit.web.pages import agents, issues, lessons, turns
 from afterwit.web.pages.assets import TEMPLATES, static_file
 from afterwit.web.pages.visit import Redirect, Rendering, Visit
 from afterwit.web.problems import EXPECTED, status_and_message
@@ -29,9 +33,7 @@ Answer = Callable[[web.Request, Form], Awaitable[web.Response]]
 Show = Callable[[Visit], Rendering | Redirect]
 Save = Callable[[Visit], Redirect]
 
-_SESSION, _REVIEWER = "afterwit_session", "afterwit_reviewer"
-# With no path, a browser keeps a cookie to the folder that set it, which is a proxy's prefix.
-_COOKIE_PATHS = {_SESSION: "", _REVIEWER: "/"}
+_SAVED_SECONDS = 60
 # More would only take the interpreter from agents' recalls.
 _RENDERED_AT_ONCE = 2
 
@@ -47,15 +49,21 @@ class Site:
         self._metrics = metrics
         self._access = Access(settings)
         self._rendering = asyncio.Semaphore(_RENDERED_AT_ONCE)
+        self._sessions = Sessions(store, settings.review_token)
+        self._session_cookie = f"afterwit_session_{self._sessions.service}"
+        self._reviewer_cookie = f"afterwit_reviewer_{self._sessions.service}"
+        has_listen_token = isinstance(settings, ListenSettings) and settings.exporters_token
         self._context = {
             "needs_token": self._access.needs_token,
             "otlp_url": otlp_url,
-            "store_name": store.name,
+            "exporter_headers": EXPORTER_HEADERS if has_listen_token else None,
+            "store_name": address_of(store.path),
         }
 
     def routes(self) -> list[web.RouteDef]:
         sections: dict[str, tuple[Show, Save | None]] = {
-            "/": (issues.show_list, None),
+            "/": (agents.show_all, None),
+            "/agents/{id:[^/]+}": (agents.show_one, None),
             "/sign-in": (lambda _: Redirect(""), None),
             "/issues": (issues.show_list, None),
             "/issues/{id}": (issues.show_one, issues.decide),
@@ -95,8 +103,8 @@ class Site:
         return guarded
 
     async def _answer(self, show: Show, save: Save | None, request: web.Request, form: Form) -> web.Response:
-        if not self._is_signed_in(request):
-            return self._ask_for_token(request, request.raw_path[1:], None)
+        if not await self._is_signed_in(request):
+            return self._ask_for_token(request, form | {"then": request.raw_path[1:]}, None)
         visit = Visit(self._store, self._settings, request.match_info.get("id", ""), request.query, form)
         status, refusal = 200, {}
         if save and request.method == "POST":
@@ -107,61 +115,85 @@ class Site:
                 # The same page again, as it is now, with the error and with what was typed.
                 status, problem = status_and_message(error)
                 refusal = {"problem": problem, "is_stale": isinstance(error, Stale), "form": form}
+                refusal["did_harm"] = isinstance(error, Harmful)
             else:
-                response = _redirect(request, saved)
-                _remember(request, response, _REVIEWER, quote(reviewer, safe="", errors="replace"))
+                response, (item, revision) = _redirect(request, saved), saved.saved or (visit.id, 0)
+                _remember(
+                    request, response, self._reviewer_cookie, quote(reviewer, safe="", errors="replace")
+                )
+                _remember(request, response, self._saved_cookie(item), str(revision), _SAVED_SECONDS)
                 return response
 
         def respond() -> web.Response:
             learned = turns_learned(self._store)
             if isinstance(shown := show(visit), Redirect):
                 return _redirect(request, shown)
-            context = shown.context | refusal | {"turns_learned": learned}
-            return self._render(request, Rendering(shown.template, context), status)
+            cookie = self._saved_cookie(request.query.get("marked") or visit.id)
+            saved = request.cookies.get(cookie)
+            context = (
+                shown.context | refusal | {"turns_learned": learned, "saved": saved, "is_signed_in": True}
+            )
+            response = self._render(request, Rendering(shown.template, context), status)
+            if saved:
+                response.del_cookie(cookie)
+            return response
 
         async with self._rendering:
             return await asyncio.to_thread(respond)
 
+    def _saved_cookie(self, item: str) -> str:
+        """It tells only the next page that this was just saved. An address would tell whoever opens it."""
+        digest = hashlib.sha256(f"{self._sessions.service}{item}".encode(errors="replace"))
+        return f"afterwit_saved_{digest.hexdigest()[:12]}"
+
     async def _sign_in(self, request: web.Request, form: Form) -> web.Response:
         try:
-            session = self._access.open_session(form.get("token", "").strip())
+            self._access.check_review_token(form.get("token", "").strip())
         except Denied as error:
             self._metrics.refused.labels(error.cause).inc()
-            return self._ask_for_token(request, form.get("then", ""), str(error))
+            return self._ask_for_token(request, form, str(error))
         response = _redirect(request, Redirect(form.get("then", "")))
-        _remember(request, response, _SESSION, session)
+        if "action" in form:
+            response.set_status(307)  # The browser sends the form on, so the decision that waited is made.
+        # With no path, a browser keeps a cookie to the folder that set it, which is a proxy's prefix.
+        _remember(request, response, self._session_cookie, self._sessions.open(), path="")
         return response
 
     async def _sign_out(self, request: web.Request, _: Form) -> web.Response:
+        await asyncio.to_thread(self._sessions.end, request.cookies.get(self._session_cookie, ""))
         response = _redirect(request, Redirect(""))
-        for name, path in _COOKIE_PATHS.items():
-            response.del_cookie(name, path=path)
+        response.del_cookie(self._session_cookie, path="")
+        response.del_cookie(self._reviewer_cookie)
         return response
 
     async def _turn_count(self, request: web.Request) -> web.Response:
         self._access.check_page(request)
-        if not self._is_signed_in(request):
+        if not await self._is_signed_in(request):
             raise web.HTTPForbidden
         return web.json_response(await asyncio.to_thread(turns_learned, self._store))
 
-    def _is_signed_in(self, request: web.Request) -> bool:
-        return self._access.is_signed_in(request.cookies.get(_SESSION, ""))
+    async def _is_signed_in(self, request: web.Request) -> bool:
+        session = request.cookies.get(self._session_cookie, "")
+        return not self._access.needs_token or await asyncio.to_thread(self._sessions.is_open, session)
 
-    def _ask_for_token(self, request: web.Request, then: str, problem: str | None) -> web.Response:
+    def _ask_for_token(self, request: web.Request, form: Form, problem: str | None) -> web.Response:
+        """`form` has the address to go on to, and any decision that is waiting."""
         if not problem and request.method == "POST":
-            problem = "you are signed out, so that was not saved"
-        context = {"then": then, "problem": problem}
+            problem = "you are signed out, so that is not saved yet"
+        form = {name: value for name, value in form.items() if name != "token"}
+        context = {"form": form, "problem": problem, "is_signed_in": False}
         return self._render(request, Rendering("sign_in.html", context), 403 if problem else 200)
 
     def _render(self, request: web.Request, rendering: Rendering, status: int) -> web.Response:
         context: dict[str, Any] = {
             "root": _root_of(request),
             "query": request.query,
-            "is_signed_in": self._is_signed_in(request),
-            "reviewer": unquote(request.cookies.get(_REVIEWER, "")),
+            "is_signed_in": not self._access.needs_token,
+            "reviewer": unquote(request.cookies.get(self._reviewer_cookie, "")),
             "form": {},
             "problem": None,
             "is_stale": False,
+            "did_harm": False,
         }
         html = TEMPLATES.get_template(rendering.template).render(self._context | context | rendering.context)
         return web.Response(
@@ -193,8 +225,15 @@ def _redirect(request: web.Request, target: Redirect) -> web.Response:
     return web.Response(status=303, headers={"Location": location})
 
 
-def _remember(request: web.Request, response: web.Response, name: str, value: str) -> None:
-    path, is_secure = _COOKIE_PATHS[name], request.headers["Origin"].startswith("https:")
+def _remember(
+    request: web.Request,
+    response: web.Response,
+    name: str,
+    value: str,
+    seconds: int = SESSION_SECONDS,
+    path: str = "/",
+) -> None:
+    is_secure = request.headers["Origin"].startswith("https:")
     response.set_cookie(
-        name, value, max_age=SESSION_SECONDS, path=path, httponly=True, samesite="Lax", secure=is_secure
+        name, value, max_age=seconds, path=path, httponly=True, samesite="Lax", secure=is_secure
     )

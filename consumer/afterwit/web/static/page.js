@@ -2,6 +2,7 @@
 
 const root = document.body.dataset.root;
 const POLL_MS = 2000;
+const PATIENCE_MS = 10_000;
 
 // The first release's links were #SHELF/ID.
 function followOldLink() {
@@ -68,16 +69,40 @@ for (const field of document.querySelectorAll("[data-limit]")) {
   count();
 }
 
+for (const button of document.querySelectorAll("[data-copies]")) {
+  const source = document.getElementById(button.dataset.copies);
+  button.hidden = false;
+  button.addEventListener("click", async () => {
+    getSelection().selectAllChildren(source);
+    // Over plain HTTP, a page has no clipboard.
+    const isCopied = await navigator.clipboard?.writeText(source.textContent).then(() => true, () => false);
+    button.textContent = isCopied ? "Copied" : "Selected: copy it now";
+  });
+}
+
 const news = document.querySelector("[data-turn-count]");
 
+function say(text) {
+  if (news.textContent !== text) news.textContent = text;
+  news.hidden = !text;
+}
+
+// A finger hovers over nothing, so on a phone a list is never known to be unattended.
+function canReload() {
+  const isUntouched = !scrollY && document.activeElement === document.body && !document.querySelector(".list:hover");
+  const hasPointer = matchMedia("(hover: hover) and (min-width: 42rem)").matches;
+  return "atOnce" in news.dataset && isUntouched && (hasPointer || !document.querySelector(".list"));
+}
+
 async function lookForNews() {
-  const reply = document.hidden ? null : await fetch(`${root}turn-count`).catch(() => null);
-  const more = reply?.ok ? (await reply.json()) - news.dataset.turnCount : 0;
-  if (more > 0) {
-    const isUntouched = !scrollY && document.activeElement === document.body && !document.querySelector(".list:hover");
-    if ("atOnce" in news.dataset && isUntouched) return location.reload();
-    news.textContent = `Refresh for ${more.toLocaleString("en")} new turn${more > 1 ? "s" : ""}`;
-    news.hidden = false;
+  if (!document.hidden) {
+    const reply = await fetch(`${root}turn-count`, { signal: AbortSignal.timeout(PATIENCE_MS) }).catch(() => null);
+    const more = (reply?.ok ? await reply.json().catch(() => NaN) : NaN) - news.dataset.turnCount;
+    news.classList.toggle("bad", Number.isNaN(more));
+    if (reply?.status === 403) say("You are signed out, so new turns are not shown. Sign in");
+    else if (Number.isNaN(more)) say("The server does not answer, so this page may be out of date");
+    else if (more > 0 && canReload()) return location.reload();
+    else say(more > 0 ? `Refresh for ${more.toLocaleString("en")} new turn${more > 1 ? "s" : ""}` : "");
   }
   setTimeout(lookForNews, POLL_MS);
 }

@@ -108,7 +108,7 @@ def test_evidence_outlasts_retiring_restoring_and_an_edit_that_is_undone(store):
 def test_undoing_a_retirement_for_harm_leads_to_review_and_not_to_the_prompt(store):
     run_trial(store, trial_turns(1, shown=0.9, turns=300))
     assert undo(store, LESSON, "ada").status == "ready"
-    with pytest.raises(Refused, match="found that it harms"):
+    with pytest.raises(Refused, match="these words do harm"):
         approve(store, LESSON, "ada")
     assert approve(store, LESSON, "ada", "Ask before lookup.").status == "active"
 

@@ -1,0 +1,42 @@
+"""The overview of the fleet, and one agent with its releases."""
+
+from pydantic import BaseModel
+
+from afterwit.contracts.issues import IssueQuery
+from afterwit.contracts.period import Period
+from afterwit.contracts.report import AgentReport
+from afterwit.learning.issues.catalog import issue_page
+from afterwit.learning.report import overview, release_history, release_report
+from afterwit.web.pages.lessons import harm_notices
+from afterwit.web.pages.visit import Rendering, Visit
+
+_WORST_ISSUES = 5
+
+
+class _Releases(BaseModel):
+    old: str | None = None
+    new: str | None = None
+
+
+def show_all(visit: Visit) -> Rendering:
+    reports = sorted(overview(visit.store, since=_since(visit)), key=_urgency)
+    worst = issue_page(visit.store, IssueQuery(limit=_WORST_ISSUES))
+    return Rendering("overview.html", {"reports": reports, "worst": worst, "harmful": harm_notices(visit)})
+
+
+def show_one(visit: Visit) -> Rendering:
+    (report,) = overview(visit.store, visit.id, _since(visit))
+    releases, asked, compared = release_history(visit.store, visit.id), visit.asked(_Releases), None
+    if len(releases) > 1:
+        old, new = asked.old or releases[-2].release, asked.new or releases[-1].release
+        compared = release_report(visit.store, visit.id, old, new)
+    return Rendering("agent.html", {"report": report, "releases": releases, "compared": compared})
+
+
+def _since(visit: Visit) -> float | None:
+    since = visit.asked(Period).since
+    return since.timestamp() if since else None
+
+
+def _urgency(report: AgentReport) -> tuple[bool, bool, int]:
+    return report.verdict != "worse", not report.is_silent, -report.after.turns
