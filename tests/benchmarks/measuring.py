@@ -18,12 +18,18 @@ class Took:
     peak_mb: float
 
 
-def measure(command, timeout=900):
+def measure(command, timeout=900, meanwhile=None):
     """The peak comes from /proc, because the one in rusage starts at the parent's."""
     with tempfile.TemporaryFile() as log:
         process = subprocess.Popen(
             list(map(str, command)), stdout=subprocess.DEVNULL, stderr=log, env=environment()
         )
+        if meanwhile:
+            try:
+                meanwhile(process)
+            except BaseException:
+                process.kill()
+                raise
         deadline, peak_kb = time.monotonic() + timeout, 0
         while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
             for line in Path(f"/proc/{process.pid}/status").read_text().splitlines():
@@ -37,6 +43,15 @@ def measure(command, timeout=900):
         log.seek(0)
         assert process.returncode == 0, log.read()[-3000:].decode()
     return Took(usage.ru_utime + usage.ru_stime, peak_kb / 1024)
+
+
+def side_by_side(contenders, many, few, rounds):
+    """Each contender's CPU in each round, less that on a tiny input, which leaves out start-up."""
+    runs = {name: [] for name in contenders}
+    for _ in range(rounds):
+        for name, cpu_seconds in contenders.items():
+            runs[name].append(cpu_seconds(many) - cpu_seconds(few))
+    return runs
 
 
 @contextmanager

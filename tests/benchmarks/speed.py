@@ -39,10 +39,10 @@ def filled(kafka, turns, event_bytes):
     return deployment
 
 
-def anew(deployment):
+def anew(deployment, program=AFTERWIT):
     kafka = deployment.kafka
     return [
-        *AFTERWIT,
+        *program,
         *deployment.run,
         "--group",
         kafka.name("speed"),
@@ -59,6 +59,8 @@ def cpu_per_event(kafka, deployment, turns, event_bytes, options):
         "floor": lambda on, count: [sys.executable, HERE / "floor.py", kafka.address, on.topic, count],
         "afterwit": lambda on, _: [*anew(on), "--drain", "--metrics-port", free_port()],
     }
+    if options.against:
+        contenders["other"] = lambda on, _: [*anew(on, [options.against]), "--drain"]
     if not options.no_quix:
         contenders["Quix Streams"] = lambda on, count: [
             quix_python(),
@@ -79,7 +81,7 @@ def cpu_per_event(kafka, deployment, turns, event_bytes, options):
     cost = {name: statistics.median(values) for name, values in runs.items()}
     for name, values in runs.items():
         print(f"  {name:<13}{cost[name]:6.1f} µs an event ({min(values):.1f} to {max(values):.1f})")
-    for name, limit in (("floor", 1.5), ("Quix Streams", 0.5)):
+    for name, limit in (("floor", 1.5), ("other", 1), ("Quix Streams", 0.5)):
         if name in cost:
             ratio = cost["afterwit"] / cost[name]
             print(f"  afterwit / {name}: {ratio:.2f} (at most {limit}: {verdict(ratio <= limit)})")
@@ -172,6 +174,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--turns", type=int, default=40_000, help="at 300 bytes; half as many at 2 KB")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--against", type=Path, help="another checkout's `afterwit`")
     parser.add_argument("--no-quix", action="store_true")
     parser.add_argument("--cpu-only", action="store_true")
     options = parser.parse_args()
