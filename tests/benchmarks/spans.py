@@ -89,7 +89,9 @@ def report(runs, spans, targets):
         print(f"  {name:<10}{cost[name]:6.0f} µs a span ({low:.0f} to {high:.0f})")
     for name in targets.keys() & cost.keys():
         ratio = cost["afterwit"] / cost[name]
-        print(f"  afterwit / {name}: {ratio:.2f} (at most {targets[name]}: {verdict(ratio <= targets[name])})")
+        print(
+            f"  afterwit / {name}: {ratio:.2f} (at most {targets[name]}: {verdict(ratio <= targets[name])})"
+        )
 
 
 def main():

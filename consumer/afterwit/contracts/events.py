@@ -79,6 +79,8 @@ def read_flag(value: Any) -> bool | None:
 
 
 def read_number(value: Any) -> float | None:
+    if value is None:
+        return None
     try:
         number = float(value)
     except (TypeError, ValueError, OverflowError):

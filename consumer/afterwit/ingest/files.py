@@ -8,6 +8,8 @@ from functools import cache
 from itertools import chain
 from typing import Any, NamedTuple
 
+import msgspec
+
 from afterwit.contracts.events import FEEDBACK, REPLY, SPAN, epoch_seconds
 from afterwit.errors import Unreadable
 from afterwit.ingest import shapes, tables
@@ -43,7 +45,7 @@ _LARGE_EVENT = 200_000
 _HUGE_EVENT = 4 << 20
 
 
-class FileRecord(NamedTuple):
+class FileRecord(msgspec.Struct, frozen=True, gc=False):
     """One event in normal form."""
 
     trace_id: str
@@ -123,8 +125,10 @@ def _pieces(name: str) -> Iterator[Piece | tuple[int, bytes] | FileProblem]:
         for found in split:
             if isinstance(found, Fault):
                 yield FileProblem(name, *found)
-            elif not isinstance(found, Piece) or found.kind != "text":
-                yield found._replace(data=as_utf8(found.data)) if isinstance(found, Piece) else found
+            elif not isinstance(found, Piece):
+                yield found
+            elif found.kind != "text":
+                yield found if found.data.isascii() else Piece(found.kind, found.line, as_utf8(found.data))
             elif looks_like_event(found.data) or shapes.is_tail_of_object(found.data):
                 yield FileProblem(
                     name, found.line, "not_json", "not JSON: the start of the object is missing"

@@ -72,7 +72,7 @@ class NewestMessages:
     def add(self, parts: Iterable[Part]) -> None:
         for part in parts:
             self._cut |= isinstance(part, NotUnderstood)
-            if isinstance(part, Said | Requested | Returned):
+            if isinstance(part, (Said, Requested, Returned)):
                 self._kept.append(self._sized_message(part))
                 self._size += self._kept[-1][1]
             while self._size > _ROOM or len(self._kept) > MOST_MESSAGES:
@@ -83,7 +83,7 @@ class NewestMessages:
         """Takes no more of the parts than there is room for."""
         for part in newest_first:
             self._cut |= isinstance(part, NotUnderstood)
-            if isinstance(part, Said | Requested | Returned):
+            if isinstance(part, (Said, Requested, Returned)):
                 message, size = self._sized_message(part)
                 if self._size + size > _ROOM or len(self._kept) == MOST_MESSAGES:
                     self._cut = True

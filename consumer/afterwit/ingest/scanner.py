@@ -27,7 +27,7 @@ _EVENT_MARKS = (re.compile(rb'"trace_id"\s*:'), re.compile(rb'"(?:operation|even
 _validate = msgspec.json.Decoder(msgspec.Raw).decode
 
 
-class Piece(NamedTuple):
+class Piece(msgspec.Struct, frozen=True, gc=False):
     """An `object` has balanced brackets, or is cut off: it may still be broken. `text` is any other line."""
 
     kind: Literal["object", "text", "array_end"]

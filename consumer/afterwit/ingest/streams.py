@@ -86,7 +86,7 @@ codecs.register_error(
 
 
 def as_utf8(data: bytes) -> bytes:
-    return data if data.isascii() else data.decode(errors="windows-1252").encode()
+    return data.decode(errors="windows-1252").encode()
 
 
 def _chunks(name: str, file: Any, damage: list[type[Exception]]) -> Iterator[bytes]:

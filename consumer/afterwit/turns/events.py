@@ -1,6 +1,6 @@
 """Reads event records. Plain ones take msgspec's fast path; `TraceEvent` normalises the rest."""
 
-from contextlib import suppress
+import re
 from typing import Annotated, Any, Final
 
 import msgspec
@@ -94,7 +94,9 @@ _Normal: Final = msgspec.defstruct(
     forbid_unknown_fields=True,
 )
 
-_NESTED = frozenset({dict, list})
+_ESCAPE = re.compile(rb"\\.")
+_AS_SQUARE = bytes.maketrans(b"{}", b"[]")
+_NO_MARK = bytes(set(range(256)) - set(b'"[]{}'))
 _DECODE_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _decode_envelope = msgspec.json.Decoder(Envelope).decode
 _decode_event = msgspec.json.Decoder(Event).decode
@@ -105,7 +107,7 @@ def read_envelope(record: bytes) -> tuple[Envelope, bytes]:
     """Returns the envelope and the record in normal form, or raises `Unreadable`."""
     try:
         envelope = _decode_envelope(record)
-        if envelope.operation.islower() and (len(record) < 2 * MAX_DEPTH or _has_few_brackets(record)):
+        if envelope.operation.islower() and (len(record) < 2 * MAX_DEPTH or _is_shallow(record)):
             return envelope, record
     except _DECODE_ERRORS:
         pass
@@ -113,9 +115,18 @@ def read_envelope(record: bytes) -> tuple[Envelope, bytes]:
     return _decode_envelope(record), record
 
 
-def _has_few_brackets(record: bytes) -> bool:
-    """That rules out deep nesting. `replace` counts them four times as fast as `count`."""
-    return len(record) - len(record.replace(b"{", b"").replace(b"[", b"")) <= MAX_DEPTH
+def _is_shallow(record: bytes) -> bool:
+    """Whether this JSON nests no deeper than `MAX_DEPTH`."""
+    # Few brackets rule out deep nesting. `replace` counts them four times as fast as `count`.
+    if len(record) - len(record.replace(b"{", b"").replace(b"[", b"")) <= MAX_DEPTH:
+        return True
+    marks = _ESCAPE.sub(b"", record).translate(_AS_SQUARE, _NO_MARK).replace(b'""', b"")
+    brackets = b"".join(marks.split(b'"')[::2])  # Those outside strings.
+    for _ in range(MAX_DEPTH):
+        brackets = brackets.replace(b"[]", b"")  # The innermost level.
+        if not brackets:
+            return True
+    return False
 
 
 def read_event(record: bytes) -> Event:
@@ -163,15 +174,21 @@ def encode_event(document: object) -> bytes:
     """Validates a parsed event and returns its record in normal form, or raises `Unreadable`."""
     if not isinstance(document, dict):
         raise Unreadable("not_an_event", f"an event is a JSON object, not {type(document).__name__}")
-    with suppress(ValueError, RecursionError, TypeError):
-        record = msgspec.json.encode(msgspec.convert(document, _Normal))
-        is_shallow = _has_few_brackets(record) or not _deeper_than(document, MAX_DEPTH)
-        if is_shallow and document["operation"] not in OWN_OPERATIONS:
-            return record
-    if _deeper_than(document, MAX_DEPTH):
-        raise Unreadable("too_deep", f"nested deeper than {MAX_DEPTH} levels")
     if str(document.get("operation")) in OWN_OPERATIONS:
         document = {"trace_id": "afterwit", "operation": document["operation"]}
+    try:
+        if _is_shallow(record := _in_normal_form(document)):
+            return record
+    except RecursionError:
+        pass
+    raise Unreadable("too_deep", f"nested deeper than {MAX_DEPTH} levels")
+
+
+def _in_normal_form(document: dict[str, Any]) -> bytes:
+    try:
+        return msgspec.json.encode(msgspec.convert(document, _Normal))
+    except (ValueError, TypeError):
+        pass
     try:
         return _validated(document)
     except (ValidationError, UnicodeEncodeError):
@@ -195,17 +212,3 @@ def _validated(document: dict[str, Any]) -> bytes:
     return msgspec.json.encode(
         {name: value for name, value in fields.items() if value is not None and name != "tool_name"}
     )
-
-
-def _deeper_than(document: object, limit: int) -> bool:
-    level = [document]
-    for _ in range(limit):
-        level = [
-            child
-            for parent in level
-            for child in (parent.values() if type(parent) is dict else parent)  # type: ignore[attr-defined]
-            if type(child) in _NESTED
-        ]
-        if not level:
-            return False
-    return True

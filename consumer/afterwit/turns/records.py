@@ -1,6 +1,8 @@
 """What afterwit needs of a Kafka record, or of a line of a file."""
 
-from typing import NamedTuple, Protocol
+from typing import Protocol
+
+import msgspec
 
 
 class Record(Protocol):
@@ -18,7 +20,7 @@ class Record(Protocol):
     def value(self) -> bytes | None: ...
 
 
-class PlainRecord(NamedTuple):
+class PlainRecord(msgspec.Struct, frozen=True, gc=False):
     offset: int
     timestamp: int
     value: bytes | None

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from afterwit.contracts.events import TraceEvent, epoch_seconds
 from afterwit.contracts.reflection import TelemetryRef
 from afterwit.errors import Unreadable
-from afterwit.turns.events import Event, read_envelope, read_event
+from afterwit.turns.events import MAX_DEPTH, Event, encode_event, read_envelope, read_event
 from afterwit.turns.turn import Turn
 
 PLAIN = {
@@ -119,3 +119,37 @@ def test_whatever_passes_as_an_envelope_can_be_read_whole_later(fields):
     except Unreadable:
         return
     assert len(turn.reflection_id) == 32
+
+
+@given(
+    st.dictionaries(
+        st.sampled_from(list(TraceEvent.model_fields)),
+        st.sampled_from(
+            [None, "", "a", " B", "1", 0, 7, -1, 1.5, float("nan"), True, [], ["a"], [1], {"a": 1}]
+        ),
+        max_size=3,
+    )
+)
+def test_an_event_is_written_alike_whether_or_not_it_needs_normalising(fields):
+    def written(document):
+        try:
+            return encode_event(document)
+        except Unreadable as error:
+            return error.detail
+
+    document = {"trace_id": "7", "operation": "note"} | fields
+    # Only the contract's model takes an unknown field, and it leaves out one with no value.
+    assert written(document) == written(document | {"unknown": None})
+
+
+@pytest.mark.parametrize("text", ["", "]" * 500, "[" * 500, '"]' * 500, "\\", '\\"]' * 500])
+def test_brackets_in_a_text_neither_hide_nor_feign_nesting(text):
+    def nested(levels):
+        value = []
+        for _ in range(levels - 2):
+            value = [text, value, {}]
+        return json.dumps({"trace_id": "7", "operation": "note", "result": value}).encode()
+
+    assert read_envelope(nested(MAX_DEPTH))[1] == nested(MAX_DEPTH)
+    with pytest.raises(Unreadable, match="nested deeper"):
+        read_envelope(nested(MAX_DEPTH + 1))

@@ -52,7 +52,9 @@ _BESIDE_THE_POINT: Final = re.compile(
 def read_block(block: dict[str, Any]) -> Iterator[Part | str]:
     """Yields text as a string. Reasoning and media yield nothing."""
     kind = type_of(block)
-    if "toolInvocation" in block or ("toolCallId" in block and "state" in block):
+    if kind == "text" and len(block) == 2 and type(text := block.get("text") or block.get("content")) is str:
+        yield text  # The commonest block of all.
+    elif "toolInvocation" in block or ("toolCallId" in block and "state" in block):
         for invocation in objects(block.get("toolInvocation", block)):
             yield from vercel_invocation(invocation)
     elif kind.endswith(_CALL_TYPES) or (kind == "function" and "function" in block):
@@ -87,7 +89,8 @@ def _may_matter(name: str) -> bool:
 
 
 def requested(call: dict[str, Any]) -> Requested:
-    (function, *_) = objects(call.get("function") or call.get("custom")) or [call]
+    inner = call.get("function") or call.get("custom")
+    function = (objects(inner) or [call])[0] if inner else call
     return Requested(text_field(call, *_CALL_IDS, "id"), tool_of(function), _arguments(function))
 
 
@@ -165,9 +168,8 @@ def tool_of(block: dict[str, Any]) -> str | None:
 
 
 def _arguments(call: dict[str, Any]) -> Any:
-    name = next((name for name in _ARGUMENTS if call.get(name) is not None), "")
-    arguments = call.get(name)
-    if not isinstance(arguments, str) or not (name == "arguments" or "toolName" in call):
+    arguments = field(call, *_ARGUMENTS)
+    if not isinstance(arguments, str) or (call.get("arguments") is None and "toolName" not in call):
         return arguments
     document = parsed(arguments) if arguments.strip() else {}
     return document if isinstance(document, dict) else arguments

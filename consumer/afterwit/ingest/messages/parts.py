@@ -82,13 +82,15 @@ def text_field(document: Any, *names: str) -> str | None:
     """The first of these fields that is not empty, as text."""
     for name in names if isinstance(document, dict) else ():
         if value := document.get(name):
-            return as_text(value)
+            return value if type(value) is str else as_text(value)
     return None
 
 
 def objects(value: Any) -> list[dict[str, Any]]:
     """The objects of a list, or a lone object as a list."""
-    return [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, dict)]
+    if isinstance(value, list):
+        return [item for item in value if isinstance(item, dict)]
+    return [value] if isinstance(value, dict) else []
 
 
 def type_of(document: dict[str, Any]) -> str:

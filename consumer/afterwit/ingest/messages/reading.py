@@ -93,6 +93,12 @@ def is_message(document: object) -> bool:
 
 def opened(document: dict[str, Any]) -> dict[str, Any]:
     """The message inside LangChain's two envelopes, or inside an event of Google's ADK."""
+    if (
+        type(document.get("role")) is str
+        and "_role" not in document
+        and type(document.get("content")) is not dict
+    ):
+        return document
     inner = field(document, "kwargs", "data")
     if isinstance(inner, dict) and "content" in inner and "role" not in document:
         path = document.get("id")
@@ -111,8 +117,8 @@ def opened(document: dict[str, Any]) -> dict[str, Any]:
 
 def role_of(message: dict[str, Any]) -> str | None:
     """`user`, `assistant`, `tool` or `system`. LangChain gives a type in its place, such as `AIMessage`."""
-    name = str(message.get("role") or type_of(message)).strip().lower()
-    return _ROLES.get(name.removesuffix("chunk").removesuffix("message"))
+    name = str(message.get("role") or type_of(message))
+    return _ROLES.get(name) or _ROLES.get(name.strip().lower().removesuffix("chunk").removesuffix("message"))
 
 
 def parts_of(document: dict[str, Any], default_role: str | None = None) -> list[Part]:
@@ -126,10 +132,10 @@ def parts_of(document: dict[str, Any], default_role: str | None = None) -> list[
             return items
         role = default_role
     content = message.get("parts") or message.get("content") or message.get("contents")
-    parts = list(_content(content or message.get("refusal"), role))
+    parts = _content(content or message.get("refusal"), role)
     if role == "system":
         return [Instructed(part.text) for part in parts if isinstance(part, Said)]
-    if role == "tool" and not any(isinstance(part, Returned | Requested) for part in parts):
+    if role == "tool" and not any(isinstance(part, (Returned, Requested)) for part in parts):
         result = plain_result(field(message, *_CONTENT_KEYS, "result", "output", "text"))
         parts = [Returned(answered_id(message), tool_of(message), *with_error(message, result))]
         return parts if result is not None else parts + _unread_fields(message, [])
@@ -160,6 +166,8 @@ def holds_content(document: dict[str, Any]) -> bool:
 def _unread_fields(message: dict[str, Any], parts: list[Part]) -> list[Part]:
     """Content that is kept under other keys than any known format's."""
     others = {name: value for name, value in message.items() if name not in _USUAL_KEYS and value}
+    if not others:
+        return []
     has_calls = any(isinstance(part, Requested) for part in parts)
     is_elsewhere = message.keys().isdisjoint(_CONTENT_KEYS) or not others.keys().isdisjoint(
         _OTHER_CONTENT_KEYS
@@ -191,11 +199,11 @@ def _listed_calls(message: dict[str, Any]) -> Iterator[Part]:
         yield from vercel_invocation(invocation)
 
 
-def _content(content: Any, role: str | None) -> Iterator[Part]:
+def _content(content: Any, role: str | None) -> list[Part]:
     by_user = role != "assistant"
     if content is None or isinstance(content, str):
-        yield from [Said(by_user, content)] if content and content.strip() else ()
-        return
+        return [Said(by_user, content)] if content and not content.isspace() else []
+    earlier: list[Part] = []
     texts: list[str] = []
     parts: list[Part] = []
     for block in content if isinstance(content, list) else [content]:
@@ -205,10 +213,10 @@ def _content(content: Any, role: str | None) -> Iterator[Part]:
                 continue
             # Text after a result that the provider fetched is the answer to it.
             if parts and isinstance(parts[-1], Returned) and not by_user:
-                yield from _in_order(texts, parts, by_user)
+                earlier += _in_order(texts, parts, by_user)
                 texts, parts = [], []
             texts.append(found)
-    yield from _in_order(texts, parts, by_user)
+    return earlier + _in_order(texts, parts, by_user) if texts else earlier + parts
 
 
 def _in_order(texts: list[str], parts: list[Part], by_user: bool) -> list[Part]:

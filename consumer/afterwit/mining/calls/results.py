@@ -61,7 +61,7 @@ _ERROR_LINES: Final = (
     r"e(?:conn[a-z]+|timedout|noent|acces|notfound)\b",
 )
 # Every result is tried against these, so RE2 tries them all in one pass.
-_wordings_in = matching(f"^(?:{'|'.join(wordings)})" for wordings in (_OPENINGS, _ERROR_LINES))
+_wordings_in = matching(map("|".join, (_OPENINGS, _ERROR_LINES)), at_start=True)
 _OPENING: Final = 0
 # What opens like an error, but says that there is none or only talks about errors.
 _ONLY_A_MENTION = re.compile(

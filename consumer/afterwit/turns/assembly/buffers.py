@@ -3,7 +3,9 @@
 import math
 import re
 from array import array
+from collections import Counter
 from collections.abc import Callable
+from operator import attrgetter
 from typing import Final, Literal, NamedTuple
 
 import msgspec
@@ -11,7 +13,7 @@ import msgspec
 from afterwit.contracts.events import EVENTS_CUT, FEEDBACK, REPLY, REQUEST
 from afterwit.turns.assembly.trimming import pair_calls, trim
 from afterwit.turns.assembly.window import MOST_FINGERPRINTS, Arrival, EndedTurn, Key
-from afterwit.turns.events import Envelope, Event, canonical, read_envelope, read_event
+from afterwit.turns.events import Envelope, Event, canonical, read_envelope, read_event, read_events
 from afterwit.turns.turn import in_order
 
 # What Python spends beyond the payload, so that the byte limits also hold for tiny events and turns.
@@ -23,6 +25,7 @@ _WAITS_FOR_A_PERSON: Final = re.compile(
     "agent_message|gate_blocked|escalated|approval|confirm|wait|pause|interrupt"
 )
 _FEEDBACK: Final = FEEDBACK.encode()
+_opening: Final = attrgetter("step", "operation", "call_id")
 
 
 class GivenFeedback(NamedTuple):
@@ -253,10 +256,13 @@ class Buffer:
         shares_steps = len(set(self.steps)) < count - max(0, self.steps.count(None) - 1)
         if not shares_steps and len(set(self.records)) == count:
             return 0
+        # Comparing whole events takes long, so only those are compared that begin alike.
+        openings = list(map(_opening, read_events(self.records)))
+        alike = Counter(openings)
         seen: set[bytes] = set()
         kept = []
-        for record in self.records:
-            identity = canonical(record)
+        for record, opening in zip(self.records, openings, strict=True):
+            identity = canonical(record) if alike[opening] > 1 else record
             if identity not in seen or not _is_stamped(record):
                 seen.add(identity)
                 kept.append(record)
