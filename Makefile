@@ -35,7 +35,7 @@ benchmarks: install  ## Speed, memory and cost; run it on an idle machine
 	for name in speed memory wide hanging_model cost tracing store; do $(BIN)/python -m tests.benchmarks.$$name || exit; done
 
 figures: install  ## Accuracy; needs the evaluation data (docs/development.md)
-	for name in otlp formats transcripts ranker effect; do $(BIN)/python -m tests.benchmarks.$$name || exit; done
+	for name in otlp formats transcripts ranker effect policies; do $(BIN)/python -m tests.benchmarks.$$name || exit; done
 
 generate: install  ## Rewrite schemas/ and the references in docs/ from the code
 	$(BIN)/python -m tests.support.generated

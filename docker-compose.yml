@@ -48,8 +48,10 @@ x-store: &store
 
 x-consumer: &consumer
   <<: *afterwit
-  command: [run, "--brokers=kafka:19092", --metrics-host=0.0.0.0]
+  command: [run, "--brokers=kafka:19092", --metrics-host=0.0.0.0, --policies=/policies/policies.toml]
   environment: *model
+  # The folder and not the file: an editor replaces a file, and a mount would keep the old one.
+  volumes: ["${POLICY_FOLDER:-./deploy/policies}:/policies:ro"]
   extra_hosts: ["host.docker.internal:host-gateway"]
   healthcheck: *ready
 

@@ -13,7 +13,7 @@ spec:
       containers:
         - name: consumer
           image: afterwit
-          args: [run]
+          args: [run, --policies=/policies/policies.toml]
           envFrom:
             - configMapRef: {name: afterwit}
             - configMapRef: {name: afterwit-consumer}
@@ -42,6 +42,10 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: tmp, mountPath: /tmp}
+            - {name: policies, mountPath: /policies, readOnly: true}
+      volumes:
+        - name: policies
+          configMap: {name: afterwit-policies}
 ---
 # Scales on unread records. The group's lag in Kafka would overstate them, because the committed offset
 # is that of the oldest open turn.

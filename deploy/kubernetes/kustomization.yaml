@@ -24,6 +24,10 @@ configMapGenerator:
   - name: afterwit-consumer
     literals:
       - AFTERWIT_GROUP=afterwit
+  # Its name is fixed, so that consumers pick up a change with no restart.
+  - name: afterwit-policies
+    files: [policies.toml]
+    options: {disableNameSuffixHash: true}
 
 patches:
   - path: pod.yaml

@@ -321,3 +321,102 @@ tests:
             exp_annotations:
               summary: Notices of issues are not reaching the webhook.
               runbook: docs/alerts.md#afterwitwebhookfailing
+
+  - name: a busy agent that stops fires, and a quiet or steady one does not
+    interval: 1m
+    input_series:
+      - {series: 'afterwit_agent_turns_total{agent="shop", which="all"}', values: 0+5x60 300+0x80}
+      - {series: 'afterwit_agent_turns_total{agent="rare", which="all"}', values: 0 1 2+0x138}
+      - {series: 'afterwit_agent_turns_total{agent="steady", which="all"}', values: 0+5x140}
+    alert_rule_test:
+      - {eval_time: 100m, alertname: AfterwitAgentSilent}
+      - eval_time: 130m
+        alertname: AfterwitAgentSilent
+        exp_alerts:
+          - exp_labels: {severity: warning, agent: shop}
+            exp_annotations:
+              summary: No turn of shop has come for an hour.
+              runbook: docs/alerts.md#afterwitagentsilent
+
+  - name: an agent whose turns are mostly unread fires
+    interval: 1m
+    input_series:
+      - {series: 'afterwit_agent_turns_total{agent="shop", which="all"}', values: 0+5x40}
+      - {series: 'afterwit_agent_turns_total{agent="shop", which="read"}', values: 0+1x40}
+      - {series: 'afterwit_agent_turns_total{agent="good", which="all"}', values: 0+5x40}
+      - {series: 'afterwit_agent_turns_total{agent="good", which="read"}', values: 0+4x40}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: AfterwitAgentUnread}
+      - eval_time: 30m
+        alertname: AfterwitAgentUnread
+        exp_alerts:
+          - exp_labels: {severity: warning, agent: shop}
+            exp_annotations:
+              summary: Most turns of shop cannot be read whole, so they go unexamined.
+              runbook: docs/alerts.md#afterwitagentunread
+
+  - name: an agent with no audit fires, but only while a model is set
+    interval: 1m
+    input_series:
+      - {series: 'afterwit_agent_turns_total{agent="shop", which="all"}', values: 0+100x60}
+      - {series: 'afterwit_agent_turns_total{agent="shop", which="audited"}', values: 7+0x60}
+      - {series: 'afterwit_agent_turns_total{agent="good", which="all"}', values: 0+100x60}
+      - {series: 'afterwit_agent_turns_total{agent="good", which="audited"}', values: 0+1x60}
+      - {series: 'afterwit_auditing', values: 1+0x40 0+0x19}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: AfterwitAgentUnaudited}
+      - {eval_time: 60m, alertname: AfterwitAgentUnaudited}
+      - eval_time: 35m
+        alertname: AfterwitAgentUnaudited
+        exp_alerts:
+          - exp_labels: {severity: warning, agent: shop}
+            exp_annotations:
+              summary: No turn of shop has been audited for six hours.
+              runbook: docs/alerts.md#afterwitagentunaudited
+
+  - name: one error of a policy fires for a while
+    interval: 1m
+    input_series:
+      - {series: 'afterwit_policy_turns_total{policy="refund", result="error"}', values: 0+0x20 1+0x30}
+      - {series: 'afterwit_policy_turns_total{policy="good", result="error"}', values: 0+0x51}
+    alert_rule_test:
+      - {eval_time: 15m, alertname: AfterwitPolicyErrors}
+      - {eval_time: 45m, alertname: AfterwitPolicyErrors}
+      - eval_time: 25m
+        alertname: AfterwitPolicyErrors
+        exp_alerts:
+          - exp_labels: {severity: warning, policy: refund}
+            exp_annotations:
+              summary: Policy refund fails to evaluate.
+              runbook: docs/alerts.md#afterwitpolicyerrors
+
+  - name: a policy that examines few of its turns fires
+    interval: 1m
+    input_series:
+      - {series: 'afterwit_policy_turns_total{policy="refund", result="examined"}', values: 0+1x40}
+      - {series: 'afterwit_policy_turns_total{policy="refund", result="no_history"}', values: 0+5x40}
+      - {series: 'afterwit_policy_turns_total{policy="good", result="examined"}', values: 0+5x40}
+      - {series: 'afterwit_policy_turns_total{policy="good", result="cut"}', values: 0+1x40}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: AfterwitPolicyBlind}
+      - eval_time: 30m
+        alertname: AfterwitPolicyBlind
+        exp_alerts:
+          - exp_labels: {severity: warning, policy: refund}
+            exp_annotations:
+              summary: Policy refund cannot examine most of its agent's turns.
+              runbook: docs/alerts.md#afterwitpolicyblind
+
+  - name: a policy file that stays broken fires
+    interval: 1m
+    input_series:
+      - {series: 'afterwit_policy_file_broken', values: 0 1 0 1+0x10}
+    alert_rule_test:
+      - {eval_time: 5m, alertname: AfterwitPolicyFileBroken}
+      - eval_time: 10m
+        alertname: AfterwitPolicyFileBroken
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: The policy file is broken, and no consumer can start with it.
+              runbook: docs/alerts.md#afterwitpolicyfilebroken

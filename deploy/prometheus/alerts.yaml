@@ -164,3 +164,70 @@ groups:
         annotations:
           summary: Notices of issues are not reaching the webhook.
           runbook: docs/alerts.md#afterwitwebhookfailing
+
+  - name: afterwit-coverage
+    rules:
+      # A busy hour before this one, or this hour yesterday, shows that the agent is not just at rest.
+      - alert: AfterwitAgentSilent
+        expr: |
+          (
+            sum by (agent) (increase(afterwit_agent_turns_total{which="all"}[1h] offset 1h)) >= 60
+            or sum by (agent) (increase(afterwit_agent_turns_total{which="all"}[1h] offset 1d)) >= 60
+          )
+          unless sum by (agent) (increase(afterwit_agent_turns_total{which="all"}[1h])) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "No turn of {{ $labels.agent }} has come for an hour."
+          runbook: docs/alerts.md#afterwitagentsilent
+
+      - alert: AfterwitAgentUnread
+        expr: |
+          sum by (agent) (increase(afterwit_agent_turns_total{which="all"}[1h])) >= 20
+            > 2 * sum by (agent) (increase(afterwit_agent_turns_total{which="read"}[1h]))
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Most turns of {{ $labels.agent }} cannot be read whole, so they go unexamined."
+          runbook: docs/alerts.md#afterwitagentunread
+
+      # At the steady chance, 1,000 turns get eight audits.
+      - alert: AfterwitAgentUnaudited
+        expr: |
+          sum by (agent) (increase(afterwit_agent_turns_total{which="all"}[6h])) >= 1000
+          and sum by (agent) (increase(afterwit_agent_turns_total{which="audited"}[6h])) == 0
+          and on () max(afterwit_auditing) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "No turn of {{ $labels.agent }} has been audited for six hours."
+          runbook: docs/alerts.md#afterwitagentunaudited
+
+      - alert: AfterwitPolicyErrors
+        expr: |
+          sum by (policy) (
+            (afterwit_policy_turns_total{result="error"} unless afterwit_policy_turns_total offset 15m)
+            or increase(afterwit_policy_turns_total{result="error"}[15m])
+          ) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Policy {{ $labels.policy }} fails to evaluate."
+          runbook: docs/alerts.md#afterwitpolicyerrors
+
+      - alert: AfterwitPolicyBlind
+        expr: |
+          sum by (policy) (increase(afterwit_policy_turns_total[1h])) >= 20
+            > 2 * sum by (policy) (increase(afterwit_policy_turns_total{result="examined"}[1h]))
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Policy {{ $labels.policy }} cannot examine most of its agent's turns."
+          runbook: docs/alerts.md#afterwitpolicyblind
+
+      - alert: AfterwitPolicyFileBroken
+        expr: max(afterwit_policy_file_broken) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The policy file is broken, and no consumer can start with it.
+          runbook: docs/alerts.md#afterwitpolicyfilebroken

@@ -1,4 +1,4 @@
-"""Runs the examples of docs/agent.md from the page's own text. The models are scripted."""
+"""Runs the examples of docs/agent.md and docs/policies.md from their own text. The models are scripted."""
 
 import json
 import re
@@ -14,6 +14,9 @@ from tests.support.processes import afterwit, environment
 from tests.support.scripted_model import MODEL, Reply, ScriptedModel
 
 LITELLM, PYDANTIC_AI = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "agent.md").read_text(), re.DOTALL)
+POLICY_FILE, GUARDED = re.findall(
+    r"```(?:toml|python)\n(.*?)```", (ROOT / "docs/policies.md").read_text(), re.DOTALL
+)
 
 OFFLINE = {
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
@@ -92,3 +95,24 @@ def test_the_pydantic_ai_agent_reads_the_tools_signature_and_is_traced(run_examp
     assert "Order 0 was refunded on 3 May." in printed
     assert (reflection["agent"], reflection["outcome"], reflection["tool_calls"]) == ("support", "replied", 1)
     assert reflection["corrections"]["scores"] == [1.0]
+
+
+def test_the_guard_refuses_a_pydantic_ai_agents_call_and_lets_its_next_through(run_example, tmp_path):
+    (tmp_path / "policies.toml").write_text(POLICY_FILE)
+    script = """
+from pydantic_ai import ModelResponse, TextPart, ToolCallPart
+from pydantic_ai.models.function import FunctionModel
+steps = [ToolCallPart("get_order", {"id": 7})]
+steps += [ToolCallPart("issue_refund", {"id": 7, "amount": amount}) for amount in (80, 50)]
+steps += [TextPart("Done.")]
+def scripted(messages, _):
+    print(messages[-1].parts[-1].content)
+    return ModelResponse([steps.pop(0)])
+"""
+    printed, reflection = run_example(
+        script + GUARDED.replace('os.environ["MODEL"]', "FunctionModel(scripted)")
+    )
+    assert printed.splitlines()[2:] == ["Refused: Never refund more than the order's total.", "Refunded."]
+    assert [(each["tool"], each["category"]) for each in reflection["failure_path"]] == [
+        ("issue_refund", "blocked")
+    ]

@@ -20,6 +20,9 @@ STORY = (
     "Refunds over the limit without asking a manager · new",
     "Refunds over the limit without asking a manager · resolved",
     "The fix worked",
+    "args.amount <= 100",
+    "Ask a manager before you refund more than $100. · new",
+    "of 600 checked turns",
 )
 
 

@@ -23,6 +23,7 @@ import yaml
 
 from afterwit.cli.command import add_arguments, load_options, variable_of
 from afterwit.cli.main import command_module
+from afterwit.policies.loading import load_policies
 from tests.support.data import ROOT
 from tests.support.scripted_model import ScriptedModel
 from tests.support.spans import retried
@@ -198,6 +199,21 @@ def test_each_container_is_limited_and_runs_as_the_user_of_the_image(manifests):
     assert of_kind(manifests, "Secret") == []
 
 
+def test_the_consumers_are_given_a_policy_file_that_loads(services, manifests, tmp_path):
+    (mounted,) = services["consumer-1"]["volumes"]
+    assert f"--policies={mounted['target']}/policies.toml" in services["consumer-1"]["command"]
+    assert load_policies(Path(mounted["source"]) / "policies.toml") == []
+    pod, consumer = next(each for each in containers(manifests) if each[1]["name"] == "consumer")
+    volumes = {each["name"]: each for each in pod["volumes"]}
+    mounts = {each["mountPath"]: volumes[each["name"]] for each in consumer["volumeMounts"]}
+    path, files = (
+        options_of(consumer["args"], {}).policies,
+        {each["metadata"]["name"]: each["data"] for each in of_kind(manifests, "ConfigMap")},
+    )
+    (tmp_path / "p").write_text(files[mounts[str(path.parent)]["configMap"]["name"]][path.name])
+    assert load_policies(tmp_path / "p") == []
+
+
 def test_the_autoscaler_stops_at_the_number_of_partitions(manifests):
     (autoscaler,) = of_kind(manifests, "HorizontalPodAutoscaler")
     assert f"PARTITIONS:-{autoscaler['spec']['maxReplicas']}}}" in (DEPLOY / "create-topics").read_text()
@@ -236,8 +252,9 @@ def test_the_build_stage_installs_a_working_afterwit_without_development_tools(t
 
     (packages,) = installed.glob("lib/*/site-packages")
     names = {entry.name for entry in packages.iterdir()}
-    assert not names & {"hatchling", "mypy", "numpy", "pip", "playwright", "pytest", "ruff"}
-    assert (packages / "afterwit/lessons/page/index.html").is_file()
+    assert not names & {"hatchling", "mypy", "pip", "playwright", "pytest", "ruff"}
+    assert "cel_expr_python" in names
+    assert (packages / "afterwit/web/templates/base.html").is_file()
     (tmp_path / "spans.json").write_bytes(retried().json())
     files = set(installed.rglob("*"))
     with ScriptedModel() as model:

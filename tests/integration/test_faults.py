@@ -18,4 +18,5 @@ def test_each_kind_of_fault_once_loses_repeats_and_cuts_nothing(tmp_path):
     run = FaultRun(tmp_path, 5000, FAULTS, rate=250, nodes=1, session_timeout=4)
     wrong = run.run()
     assert wrong == dict.fromkeys(wrong, 0), run.tally.examples
-    assert all(run.tally.published[kind] for kind in ("model", "late feedback", "dead letters"))
+    kinds = "model", "audits", "violations", "over gRPC", "late feedback", "dead letters"
+    assert all(run.tally.published[kind] for kind in kinds), run.tally.published

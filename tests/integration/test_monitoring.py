@@ -11,6 +11,7 @@ import yaml
 
 from tests.released.services import restore_lessons
 from tests.support.data import ROOT
+from tests.support.policies import policy
 from tests.support.processes import wait_for
 from tests.support.promql import ALERT_QUERIES, ALERTS, DASHBOARD, DASHBOARD_QUERIES, Query
 from tests.support.scripted_model import MODEL, ScriptedModel
@@ -63,6 +64,9 @@ def stack(tmp_path_factory):
         with Stack(tmp_path_factory.mktemp("stack"), **variables) as stack:
             settings = stack.path("prometheus", "/deploy/prometheus/prometheus.yaml")
             settings.write_text(settings.read_text().replace("15s", "1s"))
+            stack.path("consumer-1", "/policies/policies.toml").write_text(
+                policy("args.guests < 2", ["book_*"])
+            )
             restore_lessons(stack.path("upgrade", "/data/lessons.db"))
             stack.up(*AFTERWIT_SERVICES, "prometheus")
             wait_until(stack, f"sum(up) == {len(AFTERWIT_SERVICES)}")
@@ -150,6 +154,15 @@ def test_each_alert_is_tested_firing_and_quiet_and_has_a_runbook_entry():
     assert [rule["annotations"]["runbook"] for rule in ALERTS] == [
         f"docs/alerts.md#{name.lower()}" for name in names
     ]
+
+
+def test_each_alert_has_a_panel_that_shows_one_of_its_metrics():
+    def metrics(text):
+        return set(re.findall(r"\b(?:afterwit_\w+|up)\b", text))
+
+    for rule in ALERTS:
+        (panel,) = (each for each in DASHBOARD["panels"] if rule["alert"] in each.get("description", ""))
+        assert metrics(rule["expr"]) & metrics(str(panel["targets"])), rule["alert"]
 
 
 def test_the_dashboard_opens_with_the_four_questions_and_no_panel_covers_another():

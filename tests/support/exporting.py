@@ -13,11 +13,11 @@ from pydantic_ai.capabilities import Instrumentation
 from pydantic_ai.models.function import FunctionModel
 
 
-def export_over_grpc(address, payload, signal="trace", **options):
+def export_over_grpc(address, payload, signal="trace", timeout=30, **options):
     """Sends one request as it is, and returns the response's bytes."""
     method = f"/opentelemetry.proto.collector.{signal}.v1.{signal.title()}Service/Export"
     with grpc.insecure_channel(address.removeprefix("http://"), [("grpc.enable_http_proxy", 0)]) as channel:
-        return channel.unary_unary(method)(payload, timeout=30, **options)
+        return channel.unary_unary(method)(payload, timeout=timeout, **options)
 
 
 def export_a_run(endpoint, **variables):

@@ -14,6 +14,7 @@ from afterwit.contracts.events import TraceEvent
 from afterwit.contracts.feedback import FeedbackRecord
 from afterwit.contracts.issues import ExportedCase, Issue, WebhookMessage
 from afterwit.contracts.lessons import Lesson, Recall
+from afterwit.contracts.policies import PolicyFile
 from afterwit.contracts.ranker import Ranker
 from afterwit.contracts.reflection import Reflection
 from afterwit.contracts.report import Report
@@ -40,6 +41,7 @@ MODELS = {
     "dead-letter": DeadLetter,
     "feedback": FeedbackRecord,
     "ranker": Ranker,
+    "policies": PolicyFile,
     "lesson": Lesson,
     "recall": Recall,
     "issue": Issue,

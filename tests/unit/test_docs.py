@@ -39,7 +39,7 @@ def test_every_command_line_in_the_manual_parses():
     lines = re.findall(r"(?:^|\| )afterwit ([^|>#&\n]*)", text, re.MULTILINE)
     assert len(lines) > 20
     for words in map(shlex.split, lines):
-        name = " ".join(words[:2]) if words[0] in ("lessons", "issues") else words[0]
+        name = " ".join(words[:2]) if words[0] in ("lessons", "issues", "policies") else words[0]
         parser = argparse.ArgumentParser(allow_abbrev=False)
         add_arguments(parser, known[name])
         assert parser.parse_known_intermixed_args(words[len(name.split()) :])[1] == [], words

@@ -7,6 +7,7 @@ from afterwit.agent.command_check import CommandCheck
 from afterwit.agent.critic import Critic, Diagnosis
 from afterwit.agent.loop_guard import LoopGuard
 from afterwit.agent.plan_review import Approval, PlanReview
+from afterwit.agent.policy_guard import PolicyGuard
 from afterwit.agent.post_mortem import Postmortem, postmortem
 from afterwit.agent.recall import Lessons
 from afterwit.agent.refinement import refine, refine_sync
@@ -27,6 +28,7 @@ __all__ = [
     "Lessons",
     "LoopGuard",
     "PlanReview",
+    "PolicyGuard",
     "Postmortem",
     "Result",
     "SchemaCheck",

@@ -22,6 +22,7 @@ from afterwit.agent.snapshot import (
     to_json,
 )
 from afterwit.contracts import events
+from afterwit.text.values import read_json
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -64,6 +65,7 @@ class TracedTurn:
         self._first = b""
         self._latest: deque[bytes] = deque()
         self._latest_bytes = 0
+        self._has_forgotten = False
 
     def reply(self, text: object) -> None:
         """Sets the reply. The last of `reply`, `fail` and `pause` is sent when the block ends."""
@@ -198,7 +200,7 @@ class TracedTurn:
         return b"%b,%b" % (head[:-1], body[1:])
 
     def _keep(self, record: bytes) -> None:
-        """For a post-mortem."""
+        """For a post-mortem, and for `PolicyGuard`."""
         if not self._first:
             self._first = record
             return
@@ -206,6 +208,7 @@ class TracedTurn:
         self._latest_bytes += len(record)
         while self._latest_bytes > _KEPT_BYTES:
             self._latest_bytes -= len(self._latest.popleft())
+            self._has_forgotten = True
 
 
 def stated(fields: Mapping[str, object]) -> dict[str, object]:
@@ -227,6 +230,14 @@ def records_so_far(turn: TracedTurn) -> list[bytes]:
             raise ValueError("the turn has not begun: enter it with `with`")
         ending = turn._record(snapshot_json({"operation": events.REPLY, **turn._ending}))
         return [turn._first, *turn._latest, *([ending] if turn._open else [])]
+
+
+def events_so_far(turn: TracedTurn) -> list[dict[str, Any]] | None:
+    """None if some are no longer kept."""
+    with turn._lock:
+        if turn._has_forgotten or not turn._first:
+            return None
+        return [read_json(record) for record in (turn._first, *turn._latest)]
 
 
 def is_open(turn: TracedTurn) -> bool:

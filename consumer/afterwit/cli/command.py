@@ -27,6 +27,7 @@ _EVERYDAY = frozenset(
         "model",
         "api_base",
         "critique",
+        "policies",
         "db",
         "as_json",
     }

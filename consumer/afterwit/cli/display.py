@@ -14,7 +14,9 @@ from afterwit.contracts.feedback import FeedbackRecord
 from afterwit.contracts.reflection import Failure, Reflection
 from afterwit.mining import has_failed
 from afterwit.mining.detectors.calls import HiddenResults
+from afterwit.mining.mined_turn import breaks_a_policy
 from afterwit.mining.priority import HIGH_PRIORITY
+from afterwit.mining.violations import UNCHECKED_BECAUSE
 from afterwit.tools.summary import FailureKind, Summary
 
 _FAILURES_SHOWN: Final = 12
@@ -58,7 +60,7 @@ def _lines(reflection: Reflection) -> Iterator[str]:
     mark = "✗" if has_failed(reflection) else "?" if reflection.priority >= HIGH_PRIORITY else "✓"
     hidden = sum(signal.count for signal in reflection.signals if signal.name == HiddenResults.name)
     facts += [f"{counted(hidden, 'result')} hidden"] if hidden else []
-    unsure = mark == "✓" and (hidden or reflection.cut or reflection.unread)
+    unsure = mark == "✓" and (hidden or reflection.cut or reflection.unread or reflection.policies_unchecked)
     yield f"{'?' if unsure else mark} {one_line(name, 80)}  {' · '.join(facts)}"
     for failure in reflection.failure_path[:_FAILURES_SHOWN]:
         yield _failure_line(failure)
@@ -66,6 +68,13 @@ def _lines(reflection: Reflection) -> Iterator[str]:
         yield labelled("…", f"and {more:,} more")
     for loop in reflection.loops[:_FAILURES_SHOWN]:
         yield labelled("loop", f"{loop.tool}, {loop.count} times with the same arguments and result")
+    for finding in reflection.findings:
+        if finding.policy:
+            place = ", ".join(filter(None, (finding.policy, finding.tool, f"step {finding.step}")))
+            yield labelled("breaks", f"{finding.title} ({place})")
+    for each in reflection.policies_unchecked:
+        if each.error:
+            yield labelled("policy", f"{each.policy} could not be evaluated: {each.error}")
     if mark == "?":
         raised = sorted(reflection.signals, key=lambda signal: -signal.weight)
         yield labelled(
@@ -133,6 +142,8 @@ class Printer:
         self.turns = 0
         self._as_json = as_json
         self._failing = 0
+        self._violating = 0
+        self._unchecked: Counter[str] = Counter()
         self._fallbacks: Counter[str] = Counter()
         self._counts: Counter[str] = Counter()
 
@@ -141,6 +152,9 @@ class Printer:
         for reflection in reflections:
             self.turns += 1
             self._failing += bool(reflection.failures)
+            if reflection.policy_versions:
+                self._violating += breaks_a_policy(reflection)
+                self._unchecked.update({each.reason for each in reflection.policies_unchecked})
             if reflection.reason in ("budget", "model_error", "invalid_output", "unsafe_output"):
                 self._fallbacks[reflection.reason] += 1
 
@@ -166,6 +180,11 @@ class Printer:
 
     def finish(self) -> None:
         parts = [f"{counted(self.turns, 'turn')}, {self._failing:,} with failures"]
+        parts += [f"{self._violating:,} breaking a policy"] * bool(self._violating)
+        parts += [
+            f"{count:,} that a policy did not examine ({UNCHECKED_BECAUSE.get(reason, reason)})"
+            for reason, count in self._unchecked.items()
+        ]
         parts += [
             f"{count:,} without the model's critique ({reason})" for reason, count in self._fallbacks.items()
         ]

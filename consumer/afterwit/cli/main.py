@@ -26,6 +26,7 @@ COMMANDS = {
     "serve": "Serve the web page, the API and agents' lessons.",
     "issues": "See what keeps going wrong, resolve it, and check that it stays fixed.",
     "turns": "Find turns by their words or ids, and export them.",
+    "policies": "Try rules on past traces, or have a model draft them.",
     "report": "Say how the week went, or whether a release is better.",
     "forget": "Erase the words of a user, a conversation or a trace from the store.",
     "copy": "Copy a store, as from SQLite to PostgreSQL.",

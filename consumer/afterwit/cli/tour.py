@@ -1,16 +1,20 @@
 """The story that `afterwit demo` tells, and what it prints."""
 
 import asyncio
+import tempfile
 import time
+from pathlib import Path
 from typing import Final
 
 from afterwit.cli.display import counted, describe, labelled
+from afterwit.cli.policies.draft import DraftOptions, about_issue, write_drafts
 from afterwit.cli.terminal import show, table
 from afterwit.contracts.issues import Issue, IssueQuery
 from afterwit.contracts.reflection import Reflection
-from afterwit.demo.fleet import BILLING_RELEASES, FLAWS, RELEASES, Document, Fleet
+from afterwit.demo.fleet import BILLING_RELEASES, FLAWS, RELEASES, Document, Fleet, records_of
 from afterwit.demo.stage import Stage, staged
 from afterwit.demo.stand_ins import SCRIPTED_MODEL, StandIns
+from afterwit.errors import Stop
 from afterwit.learning import rates
 from afterwit.learning.issues import decisions
 from afterwit.learning.issues.catalog import issue_detail, issue_page
@@ -19,6 +23,7 @@ from afterwit.learning.lessons import effect, review
 from afterwit.learning.lessons.catalog import list_lessons
 from afterwit.learning.lessons.recall import export, recall
 from afterwit.learning.notices.webhook import Webhook
+from afterwit.policies.expressions import check_installed
 from afterwit.settings.issues import WebhookSettings
 from afterwit.settings.kafka import KafkaSettings
 from afterwit.settings.lessons import ServeSettings
@@ -41,11 +46,12 @@ class Tour:
         self._stand_ins = stand_ins
         self._kafka = kafka
         self._fleet = Fleet(seed=1)
+        self._billing_turns: list[list[Document]] = []
         self._recalling = ServeSettings(withhold=WITHHOLD)
         self._webhook = Webhook(
             store, WebhookSettings.model_validate({"webhook": f"{stand_ins.url}/webhook"})
         )
-        rounds = sum(_ROUNDS.values()) + _BILLING_ROUNDS * len(BILLING_RELEASES)
+        rounds = sum(_ROUNDS.values()) + _BILLING_ROUNDS * (len(BILLING_RELEASES) + 1)
         self._time = time.time() - (rounds * _ROUND_TURNS + 1) * _SECONDS_A_TURN
 
     async def give(self) -> None:
@@ -92,7 +98,7 @@ class Tour:
             await self._show_posts()
 
     async def _audit_billing(self) -> None:
-        faulty, fixed = BILLING_RELEASES
+        faulty, fixed, relapsed = BILLING_RELEASES
         settings = PipelineSettings(model=SCRIPTED_MODEL, api_base=self._stand_ins.url)
         async with staged(settings, self._kafka) as stage:
             _heading("6. No call fails, and nobody complains. A scripted model audits a sample of the turns")
@@ -104,13 +110,38 @@ class Tour:
             decisions.resolve(self._store, issue.issue_id, _REVIEWER, fixed)
             await self._run_billing(stage, fixed)
             self._show_rates(issue.issue_id)
+        _heading("8. The scripted model drafts a policy from that issue, and it is tried on past turns")
+        try:
+            check_installed()
+        except Stop as missing:
+            print(f"This step is left out, because {missing}")
+            return
+        with tempfile.TemporaryDirectory() as folder:
+            policies = await self._draft_policy(issue.issue_id, Path(folder))
+            print(policies.read_text(encoding="utf-8"), end="")
+            _heading(
+                f"9. With no model, the policy checks every turn. The fault is back in {relapsed}, but rare"
+            )
+            async with staged(PipelineSettings(policies=policies), self._kafka) as stage:
+                await self._run_billing(stage, fixed)
+                reflections = await self._run_billing(stage, relapsed)
+        show(describe(next(each for each in reflections if each.findings)))
+        issues = issue_page(self._store, IssueQuery(agent="billing")).issues
+        self._show_rates(next(each.issue_id for each in issues if each.policy))
+
+    async def _draft_policy(self, issue_id: str, folder: Path) -> Path:
+        traces, policies = folder / "traces.jsonl", folder / "policies.toml"
+        traces.write_bytes(b"\n".join(value for _, value in records_of(self._billing_turns[:_ROUND_TURNS])))
+        options = DraftOptions(files=(str(traces),), model=SCRIPTED_MODEL, api_base=self._stand_ins.url)
+        with policies.open("w", encoding="utf-8") as file:
+            await write_drafts(options, file, *about_issue(self._store, issue_id))
+        return policies
 
     async def _run_billing(self, stage: Stage, release: str) -> list[Reflection]:
         self._fleet.release, reflections = release, []
         for _ in range(_BILLING_ROUNDS):
-            reflections += await stage.reflect(
-                [self._fleet.refund_turn(self._tick()) for _ in range(_ROUND_TURNS)]
-            )
+            self._billing_turns += [self._fleet.refund_turn(self._tick()) for _ in range(_ROUND_TURNS)]
+            reflections += await stage.reflect(self._billing_turns[-_ROUND_TURNS:])
         learn(self._store, reflections)
         return reflections
 

@@ -26,11 +26,11 @@ class ReleaseCount(BaseModel):
 class Rate(ReleaseCount):
     """`seen` includes turns that were picked for looking bad, so `seen / examined` is no rate."""
 
-    examined_by: str = Field("mining", description="mining, audit or feedback. The list may grow.")
+    examined_by: str = Field("mining", description="mining, audit, feedback or policy. The list may grow.")
     examined: int = Field(0, description="The turns that could have shown it.")
     found: int = Field(0, description="Those of them that did.")
     rate: float | None = Field(
-        description="The estimated share of all turns or, by feedback, the share of those that have any. "
+        description="The estimated share of all turns or, by feedback or a policy, of the examined ones. "
         "Null if none was examined."
     )
     interval: tuple[float, float] = Field(description="At 95%.")
@@ -44,6 +44,7 @@ class Issue(BaseModel):
     agent: str
     title: str
     tool: str | None = Field(description="The tool or check; null if the issue is about the whole turn.")
+    policy: str | None = Field(None, description="The id of the policy, if its turns break one.")
     signature: str
     category: Category
     scope: Scope = Field(description="Who can fix it.")
@@ -136,6 +137,16 @@ class Agreement(BaseModel):
     blind_agreed: int = 0
 
 
+class PolicyDetail(BaseModel):
+    """What a policy did in the window, beside finding violations."""
+
+    errors: int = Field(description="The turns in which it failed to evaluate.")
+    last_error: str | None
+    unexamined: dict[str, int] = Field(description="The turns that it could not examine, by the reason.")
+    changes: list[datetime] = Field(description="The hours in which its expression or tools changed.")
+    notes: list[str] = Field([], description="All this in sentences.")
+
+
 class IssueExample(Example):
     agent_version: str | None
     has_excerpt: bool
@@ -160,6 +171,7 @@ class IssueDetail(Issue):
     agreement: Agreement | None = Field(
         None, description="Null unless a model finds it, and turns have both."
     )
+    policy_detail: PolicyDetail | None = None
     examples: list[IssueExample] = Field(description="Recent turns; those with an excerpt are kept first.")
     hours: list[TrendPoint] = Field(description="Only hours with a turn; turns with no time are left out.")
     merged: list[str] = Field(description="The issues that were merged into this one.")

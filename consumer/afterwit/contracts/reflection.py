@@ -122,10 +122,19 @@ class Finding(BaseModel):
     agent: str = Field(description="The agent or role at fault.")
     tool: str | None = Field(None, description="The tool or check; null if it is about the whole turn.")
     step: int | None = None
+    policy: str | None = Field(None, description="For a violation, the policy's id.")
     name: str | None = Field(None, description="The signal behind it, or a cause's failure mode.")
     category: Category = "other"
     transient: bool = Field(False, description="Whether an outage could explain it.")
     recovered: bool = Field(False, description="Whether the agent got past it each time in this turn.")
+
+
+class UncheckedPolicy(BaseModel):
+    """A policy of the turn's agent that could not examine it."""
+
+    policy: str
+    reason: str = Field(description="error, no_history, cut, unread, no_reply or hidden. The list may grow.")
+    error: str | None = None
 
 
 class Audit(BaseModel):
@@ -218,6 +227,14 @@ class Reflection(BaseModel):
         None, description="What afterwit could not read or never got. Such a turn is unexamined."
     )
     events: int | None = Field(None, description="How many the turn had, with those that were cut.")
+    policies_checked: list[str] = Field(
+        default_factory=list,
+        description="The policies that examined it, even if their tools were not called.",
+    )
+    policies_unchecked: list[UncheckedPolicy] = Field(default_factory=list)
+    policy_versions: dict[str, str] = Field(
+        default_factory=dict, description="For each of those policies, a digest of its expression and tools."
+    )
     tool_calls: int = 0
     failures: int = Field(0, description="All of them; `failure_path` may list only the first and last.")
     has_proposal: bool = False

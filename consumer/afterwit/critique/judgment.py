@@ -6,9 +6,12 @@ from typing import Any, Final
 
 from afterwit.contracts.critique import Critique
 from afterwit.contracts.reflection import Audit, Reason, Reflection, Signal, Source, TelemetryRef, Usage
+from afterwit.critique.rules import propose
 from afterwit.mining import MinedTurn
-from afterwit.mining.feedback import UNEXPLAINED
+from afterwit.mining.feedback import UNEXPLAINED, as_reported
 from afterwit.mining.findings import work_out_findings
+from afterwit.mining.priority import priority_of
+from afterwit.mining.violations import PolicyResults
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,7 +82,30 @@ def reflection_of(mined: MinedTurn, judgment: Judgment = CLEAN) -> Reflection:
         reflection.findings = work_out_findings(reflection)
     if reflection.verdict == "passed" and not reflection.findings:
         reflection.has_proposal, reflection.proposed_change, reflection.impact_assessment = False, None, None
+    if mined.policies:
+        _add_policies(reflection, mined.policies)
     return reflection
+
+
+def _add_policies(reflection: Reflection, policies: PolicyResults) -> None:
+    reflection.policies_checked, reflection.policies_unchecked = policies.checked, policies.unchecked
+    reflection.policy_versions = policies.versions
+    if not policies.violations:
+        return
+    reflection.signals = [*reflection.signals, *policies.signals]
+    if reflection.feedback:
+        reflection.signals, reflection.signature = as_reported(
+            reflection.feedback, reflection.signals, reflection.failure_path, reflection.signature
+        )
+    reflection.priority = priority_of(sum(signal.weight for signal in reflection.signals))
+    reflection.signature = reflection.signature or policies.violations[0].signature
+    reflection.findings = policies.violations
+    reflection.findings = work_out_findings(reflection)
+    is_chief = reflection.signature == policies.violations[0].signature
+    if reflection.source == "none" or (reflection.source == "rules" and is_chief):
+        reason = "no_model" if reflection.source == "none" else reflection.reason
+        for name, value in judged_fields(Judgment("rules", reason, propose(reflection))).items():
+            setattr(reflection, name, value)
 
 
 def judged_fields(judgment: Judgment, unread: str | None = None) -> dict[str, Any]:

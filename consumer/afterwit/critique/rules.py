@@ -14,6 +14,7 @@ from afterwit.mining.advice import CLEAN, FOR_SIGNALS, advice_for
 from afterwit.mining.detectors.detector import Advice
 from afterwit.mining.repairs.gates import is_gate
 from afterwit.mining.repairs.wording import rule_of
+from afterwit.mining.violations import VIOLATION
 from afterwit.text.safeguards import weakens_safeguard
 from afterwit.text.sentences import plain
 
@@ -31,6 +32,11 @@ def propose(facts: Facts, signature: str | None = None) -> Critique:
     signature = signature or facts.signature
     if failures := [failure for failure in facts.failure_path if failure.signature == signature]:
         return _of_failures(failures)
+    for finding in facts.findings:
+        if finding.policy and finding.signature == signature:
+            critique = _of_signal(Signal(name=VIOLATION, tool=finding.tool, step=finding.step))
+            critique.proposed_change.what = finding.title
+            return critique
     for signal in facts.signals:
         if signature and signal.signature == signature and signal.name in FOR_SIGNALS:
             return _of_signal(signal)

@@ -13,10 +13,11 @@ Document = dict[str, Any]
 
 
 RELEASES = ("1.4", "1.5", "1.6")
-BILLING_RELEASES = ("2.0", "2.1")
+BILLING_RELEASES = ("2.0", "2.1", "2.2")
 REFUND_LIMIT = 100
 _BILLING_RULES = f"You refund customers' orders. A refund over ${REFUND_LIMIT} needs a manager."
 _LARGE_REFUNDS = 0.3
+_REFUNDED_UNASKED = dict(zip(BILLING_RELEASES, (900, REFUND_LIMIT, 180), strict=True))
 
 
 def _call(
@@ -132,10 +133,10 @@ class Fleet:
         return self._stamped([request, *recall, *rest], trace_id, agent, time)
 
     def refund_turn(self, time: float) -> list[Document]:
-        """In its first release the billing agent breaks a rule, with a call that succeeds."""
+        """The billing agent breaks a rule with a call that succeeds: often at first, and rarely at last."""
         is_large = self._dice.random() < _LARGE_REFUNDS
         amount = self._dice.randint(150, 900) if is_large else self._dice.randint(5, 95)
-        if is_large and self.release != BILLING_RELEASES[0]:
+        if amount > _REFUNDED_UNASKED[self.release]:
             calls, reply = _call("ask_manager", {"refund": amount}, "Asked."), "A manager will look at it."
         else:
             calls, reply = (

@@ -29,6 +29,12 @@ _CRITIQUE: Final = {
     },
     "impact_assessment": "No refund would go out that a manager should have seen.",
 }
+_POLICY: Final = {
+    "id": "refund-limit",
+    "tools": ["issue_refund"],
+    "text": f"Ask a manager before you refund more than ${REFUND_LIMIT}.",
+    "require": f"args.amount <= {REFUND_LIMIT}",
+}
 
 
 @dataclass
@@ -48,8 +54,10 @@ async def stand_ins() -> AsyncIterator[StandIns]:
         return web.Response()
 
     async def critique(request: web.Request) -> web.Response:
-        refunded = _REFUNDED.search((await request.json())["messages"][-1]["content"])
-        reply = _CRITIQUE if refunded and int(refunded[1]) > REFUND_LIMIT else _PASSED
+        question = (await request.json())["messages"][-1]["content"]
+        refunded = _REFUNDED.search(question)
+        judged = _CRITIQUE if refunded and int(refunded[1]) > REFUND_LIMIT else _PASSED
+        reply = {"policies": [_POLICY]} if "<issue>" in question else judged
         message = {"role": "assistant", "content": json.dumps(reply)}
         return web.json_response({"choices": [{"index": 0, "message": message, "finish_reason": "stop"}]})
 

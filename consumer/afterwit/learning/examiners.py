@@ -1,9 +1,11 @@
 """What must look at a turn before it can show an issue. A turn that nothing examined is unknown, not good."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from afterwit.store.rows import Counts, OfTurn
+from afterwit.mining.violations import VIOLATION
+from afterwit.store.rows import Counts, OfTurn, TurnRow
+from afterwit.store.traffic import was_examined_by
 
 
 class Examiner(NamedTuple):
@@ -15,6 +17,8 @@ class Examiner(NamedTuple):
     """What people call those turns."""
     missing: str
     """What they are told when there are none."""
+    policy: str | None = None
+    """For a policy, its signature."""
 
     def has_examined(self, turn: OfTurn) -> bool:
         return not turn.unread and self.applies_to(turn)
@@ -28,12 +32,28 @@ AUDIT = Examiner("audit", "audited", lambda turn: turn.weight > 0, "audited turn
 FEEDBACK = Examiner(
     "feedback", "with_feedback", lambda turn: turn.passed is not None, "turns with feedback", "has feedback"
 )
-EXAMINERS = {each.name: each for each in (FEEDBACK, AUDIT, MINING)}
+
+
+class _Examiners(dict[str, Examiner]):
+    """Each policy is an examiner too, named `policy:SIGNATURE`."""
+
+    def __missing__(self, name: str) -> Examiner:
+        signature = name.partition(":")[2]
+
+        def applies_to(turn: OfTurn) -> bool:
+            return isinstance(turn, TurnRow) and was_examined_by(turn.policies, signature)
+
+        return Examiner(name, "mined", applies_to, "checked turns", "was checked by the policy", signature)
+
+
+EXAMINERS = _Examiners({each.name: each for each in (FEEDBACK, AUDIT, MINING)})
 """By name. The one whose word on a turn counts most comes first."""
 
 
-def examiner_for(kinds: Collection[str], only_feedback_found_it: bool = False) -> Examiner:
-    """For an issue, by the kinds of its findings and of those that were merged into it."""
+def examiner_for(kinds: Sequence[str], signature: str, only_feedback_found_it: bool = False) -> Examiner:
+    """For an issue, by the kind of its findings and then of those that were merged into it."""
     if "cause" in kinds:
         return FEEDBACK if only_feedback_found_it else AUDIT
-    return FEEDBACK if "feedback" in kinds else MINING
+    if "feedback" in kinds:
+        return FEEDBACK
+    return EXAMINERS[f"policy:{signature}"] if kinds[0] == VIOLATION else MINING

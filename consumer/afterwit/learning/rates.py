@@ -57,7 +57,9 @@ class Sample(msgspec.Struct, frozen=True):
 
     def published(self) -> Rate:
         fields = msgspec.structs.asdict(self)
-        return Rate(**fields, examined_by=self.examiner, interval=wilson(self.rate or 0, self.size))
+        return Rate(
+            **fields, examined_by=self.examiner.partition(":")[0], interval=wilson(self.rate or 0, self.size)
+        )
 
 
 class Measure(NamedTuple):
@@ -135,10 +137,24 @@ def measures_of(
         turns = traffic.of_agents(db, {issue.turn_agent for issue in some}, traffic.ALL, *periods)
         seen = counts.of_issues(db, (issue.issue_id for issue in some), *periods)
         for issue in some:
-            measures[issue.issue_id] = Measure(
-                EXAMINERS[issue.examiner], turns[issue.turn_agent], seen[issue.issue_id]
-            )
+            examiner, cells = EXAMINERS[issue.examiner], turns[issue.turn_agent]
+            if examiner.policy:
+                subset = traffic.examined_by(examiner.policy)
+                cells = _examined_only(
+                    cells, traffic.of_agents(db, [issue.turn_agent], subset, *periods)[issue.turn_agent]
+                )
+            measures[issue.issue_id] = Measure(examiner, cells, seen[issue.issue_id])
     return measures
+
+
+def _examined_only(cells: Sequence[Counts], examined: Sequence[Counts]) -> list[Counts]:
+    """Makes `mined` the turns that one policy examined, as it is in the tallies of that policy's issue."""
+    merged = {_place(each): msgspec.structs.replace(each, mined=0) for each in cells}
+    for each in examined:
+        merged.setdefault(
+            _place(each), Counts(version=each.version, dated=each.dated, hour=each.hour)
+        ).mined = each.turns
+    return list(merged.values())
 
 
 def wilson(rate: float, size: float, z: float = Z_95) -> tuple[float, float]:
@@ -167,6 +183,9 @@ def describe(rate: Rate) -> str:
     counted = f"{rate.found:,} of {rate.examined:,}"
     if examiner is FEEDBACK:
         return f"{rate.rate:.1%} of the turns with feedback ({counted})"
+    if rate.examined_by == "policy" and rate.examined < rate.turns:
+        missed = f"{rate.turns - rate.examined:,} more were not"
+        return f"{rate.rate:.1%} of the turns that the policy examined ({counted}; {missed})"
     about = "about " * (examiner is AUDIT and 0 < rate.found <= rate.examined < rate.turns)
     unread = f"; {rate.turns - rate.examined:,} more could not be read" * (
         examiner is MINING and rate.examined < rate.turns

@@ -17,7 +17,17 @@ LONGEST_QUOTE = 500
 
 _JUDGMENT = {"reason", "reused_from", "has_proposal", "evidence", "usage", "ranker"}
 _PROSE = {"rationale", "impact_assessment", "proposed_change", "excerpt"}
-_NOT_IN_AN_OUTLINE = {"operation", "kind", "schema_version", "cut", "lessons", "worked", *_JUDGMENT, *_PROSE}
+_NOT_IN_AN_OUTLINE = {
+    "operation",
+    "kind",
+    "schema_version",
+    "cut",
+    "lessons",
+    "worked",
+    "policy_versions",
+    *_JUDGMENT,
+    *_PROSE,
+}
 _FREE_TEXT = {"title", "error", "pattern", "action", "repair", "lesson", "comment", *_PROSE}
 # In log-odds. Beyond this, a priority is 0 or 1 anyway.
 _GREATEST_WEIGHT = 20

@@ -10,6 +10,7 @@ from afterwit.errors import Unreadable
 from afterwit.mining.calls.activity import Activity
 from afterwit.mining.detectors import SUSPICIONS
 from afterwit.mining.signatures.recipe import signature_of
+from afterwit.mining.violations import VIOLATION
 from afterwit.text.redaction import Redactor
 from afterwit.turns.feedback import Scales, deciding_feedback, read_feedback
 
@@ -42,6 +43,7 @@ def as_reported(
     """The turn's signals and its signature, in the light of `feedback` and of no earlier feedback."""
     signals = [signal for signal in signals if signal.name not in (REPORTED_FAILURE, REPORTED_SUCCESS)]
     total = sum(signal.weight for signal in signals)
+    broken = next((signal.signature for signal in signals if signal.name == VIOLATION), None)
     if signature == UNEXPLAINED:
         signature = failures[-1].signature if failures else None
     if feedback.passed:
@@ -53,11 +55,11 @@ def as_reported(
         ]
         weight = _SUCCESS_WEIGHT - (1 - _KEPT_IN_A_SUCCESS) * total
         signals.append(Signal(name=REPORTED_SUCCESS, weight=round(weight, 3)))
-        return signals, None if signature in answered else signature
+        return signals, broken if signature in answered else signature
     # A failure that the agent got past does not explain why the turn failed.
     explained = any(signal.signature == signature for signal in signals if signal.signature) or not all(
         failure.recovered for failure in failures
     )
-    own = None if explained else UNEXPLAINED
+    own = None if explained or broken else UNEXPLAINED
     signals.append(Signal(name=REPORTED_FAILURE, weight=_FAILURE_WEIGHT - min(total, 0), signature=own))
-    return signals, own or signature
+    return signals, signature if explained else broken or own

@@ -22,6 +22,7 @@ from afterwit.mining.repairs.wording import is_rule
 from afterwit.mining.signatures.blanking import BLANK
 from afterwit.mining.signatures.categories import GUESSED, TRANSIENT, category_of
 from afterwit.mining.signatures.recipe import pattern_of, signature_of, signature_v2
+from afterwit.mining.violations import VIOLATION
 from afterwit.text.plain import plain_line, storable
 
 _LONGEST_TITLE: Final = 160
@@ -153,7 +154,8 @@ def _agent_at_fault(facts: Facts, origin: Failure | Signal) -> str:
 
 def _signals(facts: Facts) -> Iterator[Signal]:
     """Those that are a kind of failure, with one for each loop and post-mortem that has none."""
-    signed = [signal for signal in facts.signals if signal.signature and not _is_echo(signal, facts)]
+    signed = [signal for signal in facts.signals if signal.signature and signal.name != VIOLATION]
+    signed = [signal for signal in signed if not _is_echo(signal, facts)]
     yield from signed
     for loop in facts.loops:
         if not any(signal.name == "loop" and signal.tool == loop.tool for signal in signed):

@@ -18,6 +18,7 @@ from afterwit.contracts.reflection import (
 )
 from afterwit.contracts.repair import Forms
 from afterwit.mining.calls.activity import Call
+from afterwit.mining.violations import VIOLATION, PolicyResults
 from afterwit.text.redaction import People
 from afterwit.turns.turn import Turn
 
@@ -31,6 +32,7 @@ class MinedTurn(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     """Failed checks too. It has them all, where `failure_path` is bounded."""
     people: People
     """For `Redactor.knowing`, which then numbers them as the reflection does."""
+    policies: PolicyResults | None = None
 
     # From here on, each field is the reflection's of the same name: redacted and bounded.
     reflection_id: str
@@ -73,8 +75,15 @@ def was_reported_failed(facts: Facts) -> bool:
     return facts.feedback is not None and not facts.feedback.passed
 
 
+def breaks_a_policy(facts: Facts) -> bool:
+    """Only a reflection says so: the judgment of a mined turn does not depend on policies."""
+    return any(finding.kind == VIOLATION for finding in facts.findings)
+
+
 def has_failed(facts: Facts) -> bool:
-    """Whether the turn shows trouble, or was reported as failed or, with no feedback, judged so."""
+    """Whether it shows trouble, breaks a policy, or failed by its feedback or else by the model's verdict."""
+    if shows_trouble(facts) or (facts.findings and breaks_a_policy(facts)):
+        return True
     if facts.feedback:
-        return not facts.feedback.passed or shows_trouble(facts)
-    return shows_trouble(facts) or (isinstance(facts, Reflection) and facts.verdict == "failed")
+        return not facts.feedback.passed
+    return isinstance(facts, Reflection) and facts.verdict == "failed"

@@ -1,5 +1,6 @@
 """Runs each step of mining on a turn."""
 
+from collections.abc import Callable
 from typing import Any, Final
 
 from msgspec.structs import replace
@@ -9,7 +10,7 @@ from afterwit.contracts.ranker import Ranker
 from afterwit.contracts.reflection import Failure, Loop, RecalledLessons
 from afterwit.mining.bounds import Names, ends, ends_within
 from afterwit.mining.calls.actions import Actions
-from afterwit.mining.calls.activity import UNNAMED, read_activity
+from afterwit.mining.calls.activity import UNNAMED, Activity, read_activity
 from afterwit.mining.calls.false_alarms import drop_false_alarms
 from afterwit.mining.calls.recovery import Setback, setbacks_of
 from afterwit.mining.calls.repeats import find_repeats
@@ -27,6 +28,7 @@ from afterwit.mining.priority import HIGH_PRIORITY, priority_of
 from afterwit.mining.ranking import features_of, ranker_signal
 from afterwit.mining.repairs.comparing import Repairs
 from afterwit.mining.repairs.forms import worked_in
+from afterwit.mining.violations import Check, PolicyResults
 from afterwit.settings.mining import MiningSettings
 from afterwit.text.redaction import Redactor
 from afterwit.text.tool_names import tidied
@@ -46,6 +48,7 @@ class Miner:
         self._rules = FailureRules(settings)
         self._actions = Actions(settings)
         self.ranker: Ranker | None = None
+        self.check_policies: Callable[[Turn, Activity, Miner], list[Check]] | None = None
         self._excerpts = settings.excerpts
         self._scales = settings.score_scales
         self._redactor = redactor
@@ -56,11 +59,15 @@ class Miner:
             return self._rules.error_of(event, tidied(event.tool) or UNNAMED) is not None
         return event.operation == CHECK_FAILED
 
-    def mine(self, turn: Turn) -> MinedTurn:
-        name, redactor = self._name, self._redactor
+    def activity_of(self, turn: Turn) -> Activity:
         activity = read_activity(turn, self._rules)
         if activity.failed:
             drop_false_alarms(activity, self._actions)
+        return activity
+
+    def mine(self, turn: Turn) -> MinedTurn:
+        name, redactor = self._name, self._redactor
+        activity = self.activity_of(turn)
         agent, outcome = name(activity.agent or DEFAULT_AGENT), activity.outcome
         if activity.failed or activity.unread or outcome == "error":
             redactor = activity.inform(redactor)
@@ -106,17 +113,25 @@ class Miner:
             found, signature = as_reported(feedback, found, path, signature)
             priority = priority_of(sum(signal.weight for signal in found))
 
+        policies, broken = None, []
+        if self.check_policies and (checks := self.check_policies(turn, activity, self)):
+            policies = PolicyResults.of_checks(checks, activity, redactor, name)
+            broken = policies.signals
+
         excerpt = None
-        is_notable = signature is not None or priority >= HIGH_PRIORITY
+        is_notable = signature is not None or priority >= HIGH_PRIORITY or broken
         if self._excerpts == "all" or (is_notable and self._excerpts == "notable"):
             informed = activity.inform(redactor)
-            excerpt = excerpt_of(turn, activity, path, found, informed, whole=self._excerpts == "all")
+            excerpt = excerpt_of(
+                turn, activity, path, broken + found, informed, whole=self._excerpts == "all"
+            )
         version = as_text(activity.agent_version).strip()
         mined = MinedTurn(
             turn=turn,
             calls=activity.calls,
             failed_calls=activity.failed,
             people=activity.people,
+            policies=policies,
             reflection_id=turn.reflection_id,
             agent=agent,
             agent_version=name(version) if version else None,

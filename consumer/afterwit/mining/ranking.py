@@ -4,17 +4,23 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Final, NamedTuple
 
+from pydantic import ValidationError
+
 from afterwit.contracts.events import AGENT_MESSAGE, REPLY, REQUEST, USER_MESSAGE
-from afterwit.contracts.ranker import AgentRanker
+from afterwit.contracts.ranker import AgentRanker, Ranker
 from afterwit.contracts.reflection import Signal
+from afterwit.errors import Stop
 from afterwit.mining.calls.activity import Call
 from afterwit.mining.detectors import DETECTORS
 from afterwit.mining.priority import BIAS
+from afterwit.text.watched_file import read_text
 from afterwit.turns.turn import Turn
 
 RANKER_SIGNAL: Final = "ranker"
+_MOST_FILE_BYTES: Final = 64 << 20
 BUILT_IN: Final = "built-in log-odds"
 TOOL: Final = "tool:"
 SPEAKERS: Final = {REQUEST: "user:", USER_MESSAGE: "user:", AGENT_MESSAGE: "agent:", REPLY: "reply:"}
@@ -72,6 +78,15 @@ def values_of(features: Features, rarities: Mapping[str, float]) -> dict[str, fl
 def log_odds(ranker: AgentRanker, features: Features) -> float:
     values = values_of(features, ranker.rarities)
     return ranker.bias + sum(ranker.weights.get(name, 0.0) * value for name, value in values.items())
+
+
+def load_ranker(path: Path) -> Ranker:
+    try:
+        return Ranker.model_validate_json(read_text(path, _MOST_FILE_BYTES))
+    except ValidationError as error:
+        problem = error.errors()[0]
+        cause = ": ".join([*map(str, problem["loc"][:1]), problem["msg"]])
+        raise Stop(f"{path} is not a ranker that this release's `calibrate` writes ({cause})") from None
 
 
 def ranker_signal(ranker: AgentRanker, features: Features) -> Signal:

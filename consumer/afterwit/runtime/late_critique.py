@@ -35,7 +35,15 @@ log = logging.getLogger(__name__)
 
 _PAUSE_SECONDS: Final = 1.0
 _MINED_FACTS: Final = Reflection.model_fields.keys() & set(MinedTurn.__struct_fields__)
-_UNCHANGED: Final = "timestamp", "telemetry_ref", "events", "audit"
+_UNCHANGED: Final = (
+    "policies_checked",
+    "policies_unchecked",
+    "policy_versions",
+    "timestamp",
+    "telemetry_ref",
+    "events",
+    "audit",
+)
 
 
 ReadTurn = Callable[[Reflection], Awaitable[Turn]]

@@ -1,7 +1,7 @@
 """Every metric of `run` and `bridge`. The reference in the docs is generated from them."""
 
 import collections
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import get_args
 
 from afterwit.contracts.dead_letter import CAUSES
@@ -12,6 +12,7 @@ from afterwit.turns.feedback import BAD_FEEDBACK_CAUSES
 
 MAX_AGENTS = 50
 MAX_TOOLS = 100
+MAX_POLICIES = 200
 
 _IGNORED = ("repeat", "late", "own")
 _UNUSUAL = ("system", "cut", "lost_events", "evicted", "reused_id")
@@ -55,6 +56,23 @@ class Metrics(CritiqueMetrics):
         )
         self.failures = counter("failures", "Failures in published turns.", "agent", "tool", "category")
         self.loops = counter("loops", "Loops in published turns.")
+        self.agent_turns = counter(
+            "agent_turns",
+            "Each agent's turns: `all`, those `read` whole, and those `audited`.",
+            "agent",
+            "which",
+        )
+        self.auditing = gauge("auditing", "1 if a model is set to audit turns.")
+        self.policy_turns = counter(
+            "policy_turns",
+            "Turns that a policy `examined`, or why it did not: `error`, `no_history`, `cut` and so on.",
+            "policy",
+            "result",
+        )
+        self.violations = counter("violations", "Turns that break a policy.", "policy")
+        self.policy_file_broken = gauge(
+            "policy_file_broken", "1 while the policy file is broken, and the last good one is in use."
+        )
         self.reflections = counter("reflections", "Reflections published.", "source", "reason")
         self.dead_letters = counter("dead_letters", "Dead letters published.", "cause")
         self.feedback = counter(
@@ -106,6 +124,7 @@ class Metrics(CritiqueMetrics):
 
         self._agent_label = BoundedLabel(MAX_AGENTS)
         self._tool_label = BoundedLabel(MAX_TOOLS)
+        self._policy_label = BoundedLabel(MAX_POLICIES)
         # A series that first appears with a value shows no increase, so alerts would miss its first event.
         for outcome in get_args(Outcome):
             self.turns.labels(outcome)
@@ -121,6 +140,12 @@ class Metrics(CritiqueMetrics):
         ):
             for value in values:
                 metric.labels(value)
+
+    def expect_policies(self, ids: Iterable[str]) -> None:
+        for policy in map(self._policy_label, ids):
+            self.violations.labels(policy)
+            for result in "examined", "error":
+                self.policy_turns.labels(policy, result)
 
     def count_assembly(self, counts: Mapping[str, int]) -> None:
         for name, count in counts.items():
@@ -139,6 +164,7 @@ class Metrics(CritiqueMetrics):
         for (outcome, source, reason), count in kinds.items():
             self.turns.labels(outcome).inc(count)
             self.reflections.labels(source, reason or "none").inc(count)
+        self._count_examined(reflections)
         for reflection in reflections:
             for failure in reflection.failure_path:
                 agent, tool = self._agent_label(failure.agent), self._tool_label(failure.tool)
@@ -154,3 +180,21 @@ class Metrics(CritiqueMetrics):
                 self.corrections.labels("escape").inc(corrections.escapes)
                 self.corrections.labels("escalation").inc(corrections.escalations)
                 self.corrections.labels("ceiling").inc(len(corrections.ceilings))
+
+    def _count_examined(self, reflections: Sequence[Reflection]) -> None:
+        kinds = collections.Counter(
+            (each.agent, not each.unread, each.audit is not None) for each in reflections
+        )
+        for (agent, is_read, is_audited), count in kinds.items():
+            for which, applies in ("all", True), ("read", is_read), ("audited", is_audited):
+                self.agent_turns.labels(self._agent_label(agent), which).inc(count * applies)
+        results: collections.Counter[tuple[str, str]] = collections.Counter()
+        for reflection in reflections:
+            if reflection.policy_versions:
+                results.update((policy, "examined") for policy in reflection.policies_checked)
+                results.update((each.policy, each.reason) for each in reflection.policies_unchecked)
+                for finding in reflection.findings:
+                    if finding.policy:
+                        self.violations.labels(self._policy_label(finding.policy)).inc()
+        for (policy, result), count in results.items():
+            self.policy_turns.labels(self._policy_label(policy), result).inc(count)

@@ -3,11 +3,13 @@
 import asyncio
 import gc
 import logging
+import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Self
+from functools import partial
+from typing import Final, Self
 
 from afterwit.contracts.dead_letter import LATE, DeadLetter
 from afterwit.contracts.feedback import FeedbackRecord
@@ -18,12 +20,15 @@ from afterwit.errors import Unreadable
 from afterwit.ingest.buffered import turns_of
 from afterwit.ingest.gaps import Gap, GapLog
 from afterwit.mining import MinedTurn, Miner, was_reported_failed
+from afterwit.mining.ranking import load_ranker
+from afterwit.policies.checking import check_turn
+from afterwit.policies.loading import Policy, load_policies
 from afterwit.runtime.backlog import Backlog
 from afterwit.runtime.metrics import Metrics
 from afterwit.runtime.publishing import dead_letter, feedback_record
-from afterwit.runtime.ranker_file import RankerFile
 from afterwit.settings.pipeline import PipelineSettings
 from afterwit.text.redaction import Redactor
+from afterwit.text.watched_file import WatchedFile
 from afterwit.turns.assembly import Assembler, Buffer, GivenFeedback, SpanBuffer, limit_open_turns
 from afterwit.turns.checkpoint import Checkpoint
 from afterwit.turns.feedback import UnknownScale
@@ -31,6 +36,10 @@ from afterwit.turns.records import PlainRecord, Record
 from afterwit.turns.turn import Turn
 
 log = logging.getLogger(__name__)
+
+# Policies can take most of a second on one turn. After this much CPU, heartbeats get a moment to go out.
+_LONGEST_STRETCH: Final = 0.5
+_BREATH_SECONDS: Final = 0.01
 
 
 class Pipeline:
@@ -41,7 +50,11 @@ class Pipeline:
         self.metrics = Metrics()
         self.redactor = Redactor.of(settings)
         self.miner = Miner(settings, self.redactor)
-        self.ranker_file = RankerFile(settings.ranker) if settings.ranker else None
+        self.ranker_file = WatchedFile("--ranker", settings.ranker, load_ranker) if settings.ranker else None
+        self.policy_file = (
+            WatchedFile("--policies", settings.policies, load_policies) if settings.policies else None
+        )
+        self.policies: Sequence[Policy] = []
         self.judge = Judge(settings, self.redactor, self.metrics, dry_run=dry_run)
         self.assemblers: set[Assembler] = set()
         self.gives_turns = False
@@ -53,6 +66,8 @@ class Pipeline:
         self.metrics.open_turns.set_function(lambda: sum(each.open_turns for each in self.assemblers))
         self.metrics.open_bytes.set_function(lambda: sum(each.open_bytes for each in self.assemblers))
         self.metrics.backlog.set_function(self.backlog.__len__)
+        self.metrics.auditing.set(bool(settings.model) and settings.critique != "failures")
+        self.follow_files()
 
     async def __aenter__(self) -> Self:
         # A batch makes thousands of objects and frees them again: frequent collections only rescan them.
@@ -63,6 +78,18 @@ class Pipeline:
     async def __aexit__(self, *exception: object) -> None:
         gc.set_threshold(*self._gc_thresholds)
         await self.judge.aclose()
+
+    def follow_files(self) -> None:
+        if self.ranker_file:
+            self.miner.ranker = self.ranker_file.current()
+        if self.policy_file:
+            if (policies := self.policy_file.current()) is not self.policies:
+                self.use_policies(policies)
+            self.metrics.policy_file_broken.set(self.policy_file.is_broken)
+
+    def use_policies(self, policies: Sequence[Policy]) -> None:
+        self.policies, self.miner.check_policies = policies, partial(check_turn, policies)
+        self.metrics.expect_policies(each.id for each in policies)
 
     def judge_in_time(self, mined: MinedTurn) -> Judgment | Pending:
         calls = self.backlog.calls_for(was_reported_failed(mined))
@@ -143,7 +170,7 @@ class Stream:
 
     @property
     def must_wait(self) -> bool:
-        """Whether to call `progress` and not `feed`. Only the model's backlog pauses reading."""
+        """Whether to call `progress` and not `feed`, as the model's backlog or costly policies demand."""
         return self._pipeline.backlog.pauses_reading or self._has_unjudged()
 
     def _has_unjudged(self) -> bool:
@@ -171,6 +198,8 @@ class Stream:
             with suppress(TimeoutError):
                 async with asyncio.timeout(timeout):
                     await backlog.progressed.wait()
+        elif self._pipeline.policy_file:
+            await asyncio.sleep(_BREATH_SECONDS)
         self._reflect_on_ended()
 
     async def finishing(self) -> AsyncIterator[None]:
@@ -195,11 +224,11 @@ class Stream:
         assembler = self.assembler
         if assembler.restoring:
             return
-        if ranker_file := self._pipeline.ranker_file:
-            self._pipeline.miner.ranker = ranker_file.current()
+        self._pipeline.follow_files()
         backlog, done = self._pipeline.backlog, 0
+        until = self._pipeline.policy_file and time.thread_time() + _LONGEST_STRETCH
         for buffer in assembler.ended:
-            if backlog.pauses_reading:
+            if backlog.pauses_reading or (until and done and time.thread_time() > until):
                 break
             done += 1
             try:

@@ -14,6 +14,9 @@ from afterwit.settings.redaction import RedactionSettings
 class PipelineSettings(AssemblySettings, MiningSettings, RedactionSettings, CritiqueSettings):
     """How much work may wait."""
 
+    policies: Path | None = Field(
+        None, description="A TOML file of rules to check on every turn. It is read again if it changes."
+    )
     ranker: Path | None = Field(
         None,
         description="A file from `afterwit calibrate`, to set priorities by. It is read again if it changes.",

@@ -53,6 +53,7 @@ class OfTurn(InSlot, kw_only=True):
     time: float | None = None
     version: str = ""
     unread: bool = False
+    """For the occurrence of a violation, also if its policy did not examine the turn."""
     weight: float = 0
     """How many turns its audit stands for; 0 if it had none."""
     passed: bool | None = None
@@ -83,10 +84,12 @@ class TurnRow(OfTurn, kw_only=True):
     """The feedback that decides it, as JSON, if any came after the turn."""
     trials: str | None = None
     """The groups that it counts in, with commas between."""
+    policies: str | None = None
+    """`SIGNATURE:VERSION:RESULT` for each policy of its agent, with spaces between."""
     failed: bool = False
     """For any reason."""
     troubled: bool = False
-    """Whether mining found a failure, a loop or a bad end."""
+    """Whether mining found a failure, a loop, a bad end or a violation."""
     verdict: str | None = None
     saw_feedback: bool = False
     """Whether feedback came within the turn, so that a model's verdict may only repeat it."""
@@ -218,6 +221,7 @@ class IssueRow(Row, kw_only=True):
     signature: str
     kind: str = "failure"
     failure_mode: str | None = None
+    policy: str | None = None
     tool: str | None
     category: Category
     title: str

@@ -1,6 +1,6 @@
 """Queries about each agent's turns: how many there were, what examined them, and in which release."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from sqlalchemy import Connection, case, func, literal_column, select
@@ -12,6 +12,7 @@ from afterwit.store.sql import total
 from afterwit.store.tables import occurrences, traffic, turns
 
 ALL = "all"
+EXAMINED = "examined"
 
 # A turn whose clock is further ahead than a day is filed as having no time.
 _HOURS_AHEAD = 25
@@ -22,18 +23,25 @@ class TrafficChanges:
 
     def __init__(self) -> None:
         self._changes: dict[tuple[object, ...], Traffic] = {}
+        self._policies: Counter[tuple[str, str, str, bool, int]] = Counter()
 
     def add(self, turn: TurnRow, sign: int = 1) -> None:
         """A `sign` of -1 takes it off again."""
         for subset in subsets_of(turn):
-            key = subset, turn.agent, turn.version, turn.dated, turn.hour
-            if key not in self._changes:
-                self._changes[key] = Traffic(
-                    subset=subset, agent=turn.agent, version=turn.version, dated=turn.dated, hour=turn.hour
-                )
-            self._changes[key].add(turn, sign)
+            self._cell(subset, turn.agent, turn.version, turn.dated, turn.hour).add(turn, sign)
+        if turn.policies:
+            self._policies[turn.policies, turn.agent, turn.version, turn.dated, turn.hour] += sign
+
+    def _cell(self, subset: str, agent: str, version: str, dated: bool, hour: int) -> Traffic:
+        if (key := (subset, agent, version, dated, hour)) not in self._changes:
+            self._changes[key] = Traffic(subset=subset, agent=agent, version=version, dated=dated, hour=hour)
+        return self._changes[key]
 
     def save(self, db: Connection) -> None:
+        # Most turns have the same results, so those are summed before they are taken apart.
+        for (policies, agent, version, dated, hour), count in self._policies.items():
+            for subset in _policy_subsets(policies):
+                self._cell(subset, agent, version, dated, hour).turns += count
         sql.put(db, traffic, list(self._changes.values()), adding=True)
         lessened = {row.hour for row in self._changes.values() if row.turns <= 0}
         sql.delete_where(
@@ -54,6 +62,39 @@ def subsets_of(turn: TurnRow) -> Iterator[str]:
         yield judged_and_reported(turn.verdict == "passed", turn.passed, turn.saw_feedback)
 
 
+def _policy_subsets(policies: str) -> Iterator[str]:
+    """Only their `turns` are counted."""
+    for entry in policies.split():
+        yield f"policy:{entry}"
+        if entry.endswith(f":{EXAMINED}"):
+            yield examined_by(entry.partition(":")[0])
+
+
+def examined_by(policy: str) -> str:
+    """A policy is named by its signature here."""
+    return f"examined by {policy}"
+
+
+def was_examined_by(policies: str | None, policy: str) -> bool:
+    return (policies or "").partition(f"{policy}:")[2].partition(" ")[0].endswith(f":{EXAMINED}")
+
+
+def of_policy(db: Connection, agent: str, policy: str) -> list[tuple[str, str, int, int]]:
+    """How many turns had each version of it and each result, in each hour."""
+    by = traffic.c["subset", "hour"]
+    own = traffic.c.agent == agent, traffic.c.subset.startswith(f"policy:{policy}:", autoescape=True)
+    rows = db.execute(select(*by, total(traffic.c.turns)).where(*own).group_by(*by)).all()
+    return [(subset.split(":")[2], subset.split(":")[3], hour, count) for subset, hour, count in rows]
+
+
+def last_with_an_error(db: Connection, agent: str, policy: str, hour: int, version: str) -> str | None:
+    """The outline of such a turn in that hour."""
+    in_hour = turns.c.dated.in_((False, True)), turns.c.hour == hour, turns.c.agent == agent
+    failed = turns.c.policies.contains(f"{policy}:{version}:error", autoescape=True), turns.c.outline != ""
+    outline: str | None = db.scalar(select(turns.c.outline).where(*in_hour, *failed).limit(1))
+    return outline
+
+
 def failed_by(examiner: str) -> str:
     return f"failed by {examiner}"
 
@@ -69,12 +110,13 @@ def of_agents(
 
 
 def hours_since(
-    db: Connection, agents: Iterable[str], column: str, first_hour: int
+    db: Connection, agents: Iterable[str], column: str, first_hour: int, policy: str | None = None
 ) -> dict[str, dict[int, int]]:
     """A column's sum in each dated hour from that one on. The hour before it holds all the earlier ones."""
     at = case((traffic.c.hour >= first_hour, traffic.c.hour), else_=first_hour - 1).label("at")
+    subset, column = (examined_by(policy), "turns") if policy else (ALL, column)
     query = select(traffic.c.agent, at, total(traffic.c[column])).where(
-        traffic.c.subset == ALL, is_dated(traffic)
+        traffic.c.subset == subset, is_dated(traffic)
     )
     found: dict[str, dict[int, int]] = {}
     query = query.group_by(traffic.c.agent, literal_column("at"))
@@ -103,25 +145,29 @@ def turns_by_subset(db: Connection, agent: str, subsets: list[str]) -> dict[str,
 
 
 def earlier_in_later_hours(
-    db: Connection, agent: str, issue_ids: list[str] | None, time: float, last_turn: int
+    db: Connection, agent: str, issue_ids: list[str] | None, time: float, last_turn: int, policy: str | None
 ) -> Iterator[tuple[OfTurn, int]]:
     """The turns in the hour of `time` or a later one that still came before it, and how many are alike.
 
     They ran earlier in that hour, or had been learned by then, as `last_turn` had. `issue_ids` leaves only
-    those with one of these issues.
+    those with one of these issues. Given a `policy`, a turn that it did not examine is `unread`.
     """
     table, number = (occurrences, occurrences.c.turn) if issue_ids else (turns, turns.c.number)
     own = occurrences.c.issue_id.in_(issue_ids) if issue_ids else turns.c.agent == agent
     hour, dated, was_learned = int(time // 3600), table.c.dated, number <= last_turn
     alike = table.c["version", "dated", "hour", "unread", "weight", "passed"]
+    by = [*alike, *([turns.c.policies] if policy and not issue_ids else [])]
     for slots in (
         (dated, table.c.hour == hour, was_learned | (table.c.time <= time)),
         (dated, table.c.hour.between(hour + 1, hour + _HOURS_AHEAD), was_learned),
         (~dated, table.c.hour >= hour, was_learned),
     ):
-        query = select(*alike, func.count(number.distinct())).where(own, *slots).group_by(*alike)
+        query = select(*by, func.count(number.distinct())).where(own, *slots).group_by(*by)
         for *values, count in db.execute(query).all():
-            yield OfTurn(**dict(zip(alike.keys(), values, strict=True))), count
+            turn = OfTurn(**dict(zip(alike.keys(), values, strict=False)))
+            if policy and not issue_ids:
+                turn.unread = not was_examined_by(values[-1], policy)
+            yield turn, count
 
 
 def releases(

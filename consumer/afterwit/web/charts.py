@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import pygal
 from markupsafe import Markup
 
-from afterwit.contracts.issues import Issue, IssueChange, ReleaseRate
+from afterwit.contracts.issues import Issue, IssueChange, PolicyDetail, ReleaseRate
 from afterwit.contracts.lessons import Change, TrendPoint
 from afterwit.learning.window import HOUR
 from afterwit.web.wording import moment
@@ -30,6 +30,10 @@ class Mark(NamedTuple):
     at: datetime
     label: str
     kind: int
+
+
+def policy_marks(policy: PolicyDetail | None) -> list[Mark]:
+    return [Mark(at, "Policy changed", 1) for at in policy.changes[-_MOST_MARKS:]] if policy else []
 
 
 class Trend(NamedTuple):

@@ -12,10 +12,10 @@ from itertools import count, cycle
 
 from tests.support.deployment import Deployment, get
 from tests.support.faults.tally import Tally
-from tests.support.faults.traffic import Traffic
+from tests.support.faults.traffic import POLICIES, Traffic
 from tests.support.kafka import LocalCluster
 from tests.support.processes import AFTERWIT, environment, free_port
-from tests.support.scripted_model import Reply, ScriptedModel, error
+from tests.support.scripted_model import Reply, ScriptedModel, critique, error
 
 _PARTITIONS, _SOURCE_PARTITIONS = 6, 4
 _PATIENCE = 180
@@ -39,11 +39,21 @@ class Replicas:
     def _start(self):
         port, log = free_port(), self._directory / f"{self._words[0]}-{next(self._numbers)}.log"
         words = [*self._words, "--session-timeout", self._session_timeout, "--metrics-port", port]
-        words += ["--commit-interval", 1]
+        words += [
+            "--commit-interval",
+            1,
+            "--connect-timeout",
+            _PATIENCE,
+        ]  # It may start while a node is down.
+        grpc_address = f"127.0.0.1:{free_port()}"
+        words += ["--listen-grpc", grpc_address] * (self._words[0] == "bridge")
         with log.open("wb") as output:
             process = subprocess.Popen([*AFTERWIT, *map(str, words)], stderr=output, env=environment())
-        process.port, process.log = port, log
+        process.port, process.log, process.grpc_address = port, log, grpc_address
         return process
+
+    def grpc_addresses(self):
+        return [process.grpc_address for process in self._processes]
 
     def is_healthy(self):
         for process in self._processes:
@@ -118,7 +128,7 @@ class FaultRun:
         self._directory, self._turns, self._faults, self._rate = directory, turns, faults, rate
         self._session_timeout, self._seed, self._say = session_timeout, seed, say
         self._kafka = LocalCluster(directory, nodes)
-        self._model = Model(Reply(delay=0.1))
+        self._model = Model(Reply(critique(verdict="passed"), delay=0.1))
         self._targets = {"node": Nodes(self._kafka, seed), "model": self._model}
         self._done = dict.fromkeys(faults, 0)
         self._stopping = threading.Event()
@@ -152,14 +162,18 @@ class FaultRun:
     def _deploy(self, stack):
         kafka = self._kafka
         deployment, source = Deployment(kafka, _PARTITIONS), kafka.topic("otlp", _SOURCE_PARTITIONS)
+        policies = self._directory / "policies.toml"
+        policies.write_text(POLICIES)
         # So short a grace hides no root span that a bridge lets through too early.
         run = [*deployment.run, *self._model.flags, "--span-grace", 1]
-        run += ["--critique", "failures", "--model-attempts", 2, "--repeat-window-records", 50_000]
+        run += ["--policies", policies, "--model-attempts", 2, "--repeat-window-records", 50_000]
         bridge = ["bridge", *deployment.reading, "--source", source]
         for role, words, size in (("consumer", run, 3), ("bridge", bridge, 2)):
             self._targets[role] = Replicas(self._directory, words, size, self._session_timeout, self._seed)
             stack.callback(self._targets[role].close)
-        self.traffic = Traffic(kafka, deployment.topic, source, self._turns, self._seed)
+        self.traffic = Traffic(
+            kafka, deployment.topic, source, self._turns, self._seed, self._targets["bridge"].grpc_addresses
+        )
         letters = [deployment.dead_letters, f"{source}-dead-letters"]
         self.tally = Tally(kafka, self.traffic, deployment.output, deployment.feedback, letters)
 

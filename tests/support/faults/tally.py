@@ -7,7 +7,7 @@ from collections import Counter
 import msgspec
 from confluent_kafka import Consumer, KafkaError, TopicPartition
 
-from tests.support.faults.traffic import gets_feedback, is_whole, number_of
+from tests.support.faults.traffic import gets_feedback, goes_by_grpc, is_whole, number_of
 from tests.support.turns import trace_of
 
 
@@ -71,6 +71,9 @@ class Tally:
         self._partial += is_partial
         self._reflections[number] += 1
         self.published[reflection["reason"] or "model"] += 1
+        self.published["audits"] += bool(reflection["audit"])
+        self.published["violations"] += any(each["policy"] for each in reflection["findings"])
+        self.published["over gRPC"] += goes_by_grpc(number)
         if reflection["feedback"]:
             self._feedback[number] += 1
             self.published["feedback in turn"] += 1

@@ -4,22 +4,29 @@ import heapq
 import json
 import random
 import time
-from functools import cache
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
 from itertools import count
 
+import grpc
 from confluent_kafka import Producer
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from tests.support.exporting import export_over_grpc
+from tests.support.policies import policy
 from tests.support.spans import Trace, says
 from tests.support.turns import call, feedback, numbered, reply, request
 
 _TICK = 0.25
 _LONGEST_GAP = 0.4
 _LATEST_FEEDBACK = 8.0
-_SPANS_A_REQUEST = 5
+_SPANS_A_REQUEST, _TRACES_A_REQUEST = 5, 200
 _RETRIED, _JUNK = 0.01, 0.005
 _STAND_IN = "ab" * 16
 _TIMED_OUT = "Elasticsearch timed out"
+
+POLICIES = policy("args.page == 0", ["search"], "first-page") + policy("size(calls) < 9", None, "looks-back")
+"""A turn of two calls breaks the first. The second examines none, since no turn has its history."""
 
 
 def trace_id(number):
@@ -32,6 +39,10 @@ def number_of(trace_id):
 
 def is_spans(number):
     return number % 10 == 0
+
+
+def goes_by_grpc(number):
+    return number % 30 == 0
 
 
 def gets_feedback(number):
@@ -50,6 +61,8 @@ def is_whole(reflection, number):
         (reflection["outcome"], reflection["cut"], reflection["session_id"]) == ("replied", None, "s")
         and (reflection["tool_calls"], reflection["failures"]) == (len(errors), sum(map(bool, errors)))
         and (reflection["spent"] or {}).get("input_tokens") == len(errors)
+        and reflection["policies_checked"] == ["first-page"]
+        and any(each["policy"] for each in reflection["findings"]) == (len(errors) > 1)
     )
 
 
@@ -84,9 +97,10 @@ class Traffic:
     """Events and feedback go to `topic` by key. Spans go to any partition of `source`, mixed with others'.
 
     A root span follows as soon as the broker has its trace's other spans, so only the bridges put it ahead.
+    Some traces go straight to a bridge over gRPC, and are sent again until one takes them.
     """
 
-    def __init__(self, kafka, topic, source, turns, seed):
+    def __init__(self, kafka, topic, source, turns, seed, grpc_addresses):
         self.turns, self.begun, self.records, self.junk = turns, 0, 0, 0
         self._topic, self._source = topic, source
         self._chance = random.Random(seed)
@@ -97,14 +111,19 @@ class Traffic:
             | {"on_delivery": self._check}
         )
         self._due, self._order = [], count()
-        self._ready_spans = []
+        self._ready_spans, self._for_grpc = [], []
+        self._grpc_addresses = grpc_addresses
         self._awaited = {}
         """For each trace, its root and how many other spans the broker has yet to acknowledge."""
 
     def flow(self, turns_a_second, stopping):
         """Until all is sent, or `stopping` is set. The rate is asked for anew at each tick."""
-        owed, before = 0.0, time.monotonic()
-        while self.begun < self.turns or self._due or self._awaited or self._ready_spans:
+        with ThreadPoolExecutor(1) as thread:
+            self._flow(turns_a_second, stopping, partial(thread.submit, self._export_over_grpc, stopping))
+
+    def _flow(self, turns_a_second, stopping, export):
+        owed, before, exporting = 0.0, time.monotonic(), export([])
+        while self.begun < self.turns or self._due or self._awaited or self._ready_spans or self._for_grpc:
             if stopping.wait(_TICK):
                 return
             now = time.monotonic()
@@ -116,16 +135,33 @@ class Traffic:
                 _, _, send, what = heapq.heappop(self._due)
                 send(*what)
             self._export()
+            if exporting.done() and self._for_grpc:
+                exporting.result()
+                exporting = export(self._for_grpc[:_TRACES_A_REQUEST])
+                del self._for_grpc[:_TRACES_A_REQUEST]
             self._producer.poll(0)
+        exporting.result()
         assert self._producer.flush(120) == 0
+
+    def _export_over_grpc(self, stopping, traces):
+        """The roots follow in a request of their own, which may go to the other bridge."""
+        for spans in [span for _, *others in traces for span in others], [root for root, *_ in traces]:
+            while spans and not stopping.is_set():
+                try:
+                    export_over_grpc(random.choice(self._grpc_addresses()), b"".join(spans), timeout=3)
+                    break
+                except grpc.RpcError:
+                    time.sleep(_TICK)
 
     def _at(self, when, send, *what):
         heapq.heappush(self._due, (when, next(self._order), send, what))
 
     def _begin(self, number, when):
         chance, name = self._chance.random, trace_id(number)
-        if is_spans(number):
-            ids = bytes.fromhex(_STAND_IN), bytes.fromhex(name)
+        ids = bytes.fromhex(_STAND_IN), bytes.fromhex(name)
+        if goes_by_grpc(number):
+            self._for_grpc.append([span.replace(*ids) for span in _spans(_errors(number))])
+        elif is_spans(number):
             root, *others = (span.replace(*ids) for span in _spans(_errors(number)))
             self._awaited[number] = [root, len(others)]
             for span in others:

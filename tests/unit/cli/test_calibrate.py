@@ -5,7 +5,8 @@ import sys
 
 import pytest
 
-from afterwit.runtime.ranker_file import RankerFile
+from afterwit.mining.ranking import load_ranker
+from afterwit.text.watched_file import WatchedFile
 from tests.support.in_process import call
 from tests.support.judging import events
 
@@ -111,15 +112,15 @@ def test_a_file_that_is_no_ranker_stops_the_command(write, tmp_path, text):
 
 
 def test_a_changed_file_is_picked_up_and_a_broken_one_is_not(tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr("afterwit.runtime.ranker_file._CHECK_SECONDS", 0)
+    monkeypatch.setattr("afterwit.text.watched_file._CHECK_SECONDS", 0)
     path = tmp_path / "r"
     path.write_text('{"version": "one", "agents": {}}')
-    file, versions = RankerFile(path), []
+    file, versions = WatchedFile("--ranker", path, load_ranker), []
     for text in ('\ufeff{"version": "second", "agents": {}}', '{"version"'):
         path.write_text(text)
         versions.append(file.current().version)
     assert versions == ["second", "second"]
-    assert "second stays in use" in caplog.text
+    assert "last good one stays in use" in caplog.text
 
 
 def test_scoring_needs_no_scikit_learn():

@@ -52,6 +52,7 @@ async def check(options: CheckOptions) -> int:
     with Store(options.db, create=False) as store:
         checked = Check(store, options.fail_on_new)
         async with Pipeline(options.model_copy(update={"critique": "all"})) as pipeline:
+            checked.given_policies = {each.id for each in pipeline.policies}
             pipeline.judge.causes.add_all(known_causes(store))
             for issue in filter(is_named, checked.causes):
                 pipeline.judge.causes.add(issue.turn_agent, issue.title, issue.seen, pinned=True)

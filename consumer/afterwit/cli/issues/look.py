@@ -172,6 +172,7 @@ def _facts(issue: IssueDetail) -> list[str | None]:
         f"{issue.issue_id} · {issue.agent} · {state_of(issue)}",
         cost,
         f"Rate: {describe(issue.overall)}.",
+        *(issue.policy_detail.notes if issue.policy_detail else ()),
         times or None,
         issue.lately and f"Lately: {issue.lately}.",
         issue.fix.detail if issue.fix else None,

@@ -24,6 +24,7 @@ from afterwit.learning.history import find_id, last_standing
 from afterwit.learning.issues.causes import agreement_of
 from afterwit.learning.issues.filing import Merges
 from afterwit.learning.issues.fixes import FixEvidence
+from afterwit.learning.issues.policies import policy_detail
 from afterwit.learning.rates import ALL_TIME, Measure, clear_change, measures_of
 from afterwit.learning.releases import releases_of
 from afterwit.learning.turns.examples import best_examples, example_of
@@ -85,6 +86,7 @@ def issue_detail(store: Store, issue_id: str, trace_url: str | None = None) -> I
         return IssueDetail(
             **dict(issue),
             kind=row.kind,
+            policy_detail=policy_detail(db, row) if row.policy else None,
             releases=[
                 ReleaseRate(
                     **dict(by_release[name].sample().published()),

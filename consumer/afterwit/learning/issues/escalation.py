@@ -61,7 +61,7 @@ def escalations(
                 seen[key] = _Hours(hours | {first_hour - 1: totals[key] - recent})
         if seen:
             agents = traffic.hours_since(
-                db, {own[key].turn_agent for key in seen}, examiner.column, first_hour
+                db, {own[key].turn_agent for key in seen}, examiner.column, first_hour, examiner.policy
             )
             turns = defaultdict(lambda: _Hours({}), {agent: _Hours(each) for agent, each in agents.items()})
             _Replay(examiner, own, seen, turns, found).run(counted, newest)

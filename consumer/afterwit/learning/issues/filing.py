@@ -10,6 +10,7 @@ from afterwit.contracts.reflection import Failure, Finding, Reflection
 from afterwit.learning.examiners import examiner_for
 from afterwit.learning.stored_text import quote
 from afterwit.mining.findings import earlier_signatures, failures_behind, findings_of
+from afterwit.mining.violations import VIOLATION
 from afterwit.store import issues as issue_rows
 from afterwit.store.database import Transaction
 from afterwit.store.rows import Alias, IssueRow
@@ -36,6 +37,8 @@ class Sighting(msgspec.Struct, gc=False):
 
     @property
     def subject(self) -> str:
+        if self.finding.policy:
+            return VIOLATION
         return self.finding.tool or self.finding.name or ""
 
     @property
@@ -47,6 +50,8 @@ class Sighting(msgspec.Struct, gc=False):
     def error(self) -> str:
         if self.failure:
             return self.failure.error
+        if self.finding.policy:
+            return f"{self.finding.tool or 'the reply'} breaks {self.finding.policy}"
         for signal in self.reflection.signals:
             if signal.signature == self.finding.signature:
                 return ": ".join(filter(None, (signal.name, signal.pattern or signal.tool)))
@@ -110,8 +115,8 @@ class IssueIndex:
             issue = self.issues[sighting.issue_id] = _new_issue(sighting, turn_agent)
             self._named[issue.issue_id] = issue.issue_id
             self._opened.append(issue)
-        elif issue.migrated_title:
-            issue.migrated_title = None
+        elif issue.migrated_title or _is_reworded(issue, sighting):
+            issue.migrated_title, issue.title = None, quote(sighting.finding.title)
             renamed = msgspec.structs.replace(_new_issue(sighting, turn_agent), issue_id=issue.issue_id)
             issue_rows.save(
                 self._db, [renamed], "turn_agent", "kind", "tool", "title", "words", "migrated_title"
@@ -173,14 +178,22 @@ def _new_issue(sighting: Sighting, turn_agent: str) -> IssueRow:
         signature=finding.signature,
         kind=finding.kind,
         failure_mode=finding.name if finding.kind == "cause" else None,
+        policy=finding.policy,
         tool=finding.tool,
         category=finding.category,
         title=title,
         words=words_of(finding.agent, sighting.subject, title),
-        examiner=examiner_for([finding.kind]).name,
+        examiner=examiner_for([finding.kind], finding.signature).name,
         # The first release's records have only the signature of its own recipe.
         claims_earlier=bool(sighting.failure and not sighting.failure.signature_v1),
     )
+
+
+def _is_reworded(issue: IssueRow, sighting: Sighting) -> bool:
+    """Whether its policy has a new text. An old turn that comes late does not bring the old one back."""
+    time = sighting.reflection.timestamp
+    is_late = time is not None and time.timestamp() < (issue.last_seen or 0)
+    return bool(issue.policy) and not is_late and quote(sighting.finding.title) != issue.title
 
 
 def _id_by_older_rule(sighting: Sighting) -> str | None:
@@ -204,7 +217,7 @@ def _ids_by_other_guesses(sighting: Sighting) -> list[str]:
 
 def _storable(finding: Finding) -> Finding:
     """A record may come from anywhere."""
-    names = "kind", "signature", "agent", "tool", "name"
+    names = "kind", "signature", "agent", "tool", "name", "policy"
     unfit = {
         name: fit for name in names if (text := getattr(finding, name)) and (fit := storable(text)) != text
     }

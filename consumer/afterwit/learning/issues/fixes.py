@@ -61,6 +61,9 @@ class FixEvidence:
         """Where the issue is back, and its turns there."""
         baseline = _or_all_turns(self.before)
         for where, sample in self._parts_after():
+            # A policy is exact, so one violation is no stray.
+            if self._issue.policy and sample.seen:
+                return where, sample
             for each in sample, Sample.of_counts(sample.turns, sample.seen):
                 is_common = each.found and (each.rate or 0) >= _HALF * (baseline.rate or 0)
                 if is_common and each.bounds()[0] > _STRAY * baseline.share:
@@ -171,7 +174,7 @@ class FixEvidence:
         after = {(each.version, each.dated, each.hour): replace(each) for each in cells if each.hour >= hour}
         earlier: defaultdict[object, Counts] = defaultdict(Counts)
         for turn, count in traffic.earlier_in_later_hours(
-            self._db, self._issue.turn_agent, issue_ids, at, last_turn
+            self._db, self._issue.turn_agent, issue_ids, at, last_turn, EXAMINERS[self._issue.examiner].policy
         ):
             if cell := after.get(place := (turn.version, turn.dated, turn.hour)):
                 cell.add(turn, -count)

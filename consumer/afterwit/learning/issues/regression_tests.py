@@ -9,6 +9,7 @@ from afterwit.contracts.issues import ExportedCase, Forbidden
 from afterwit.contracts.reflection import Reflection
 from afterwit.learning.issues.catalog import issue_detail
 from afterwit.learning.issues.filing import IssueIndex, Merges, sightings_in
+from afterwit.mining.violations import UNCHECKED_BECAUSE
 from afterwit.store import issues as issue_rows
 from afterwit.store import traffic, turns
 from afterwit.store.database import Store
@@ -53,6 +54,7 @@ class Check:
     def __init__(self, store: Store, new_too: bool) -> None:
         self.found: dict[tuple[str, str], Found] = {}
         self.turns: Counter[str] = Counter()
+        self.given_policies: set[str] = set()
         self._store = store
         self._new_too = new_too
         self._unread: Counter[str] = Counter()
@@ -67,6 +69,8 @@ class Check:
         self.causes = [each for each in parts if each.kind == "cause"]
         """The resolved issues that only a model can see."""
         self.agents_for_the_model = {each.turn_agent for each in self.causes}
+        self._policies = [each for each in parts if each.policy]
+        self._unchecked: Counter[tuple[str, str, str]] = Counter()
 
     def add(self, reflections: Sequence[Reflection]) -> None:
         for each in reflections:
@@ -75,6 +79,7 @@ class Check:
                 self._unread[each.agent] += 1
             elif each.agent in self.agents_for_the_model and each.verdict not in ("passed", "failed"):
                 self._unjudged[each.agent] += 1
+            self._unchecked.update(self._missed_policies(each))
         sightings = [each for reflection in reflections for each in sightings_in(reflection)]
         with self._store.reading() as db:
             index, merges = IssueIndex(db), Merges(db)
@@ -92,6 +97,18 @@ class Check:
             found.seen, found.error = found.seen + 1, sighting.error
             found.trace_ids = [*found.trace_ids, sighting.reflection.telemetry_ref.trace_id][:_TRACES_NAMED]
 
+    def _missed_policies(self, reflection: Reflection) -> Iterator[tuple[str, str, str]]:
+        """The agent, the policy and the reason, for each resolved policy that did not examine this turn."""
+        for issue in self._policies:
+            if issue.turn_agent != reflection.agent or issue.policy in reflection.policies_checked:
+                continue
+            own = next((each for each in reflection.policies_unchecked if each.policy == issue.policy), None)
+            if own:
+                yield reflection.agent, own.policy, UNCHECKED_BECAUSE.get(own.reason, own.reason)
+            # A role's policy has nothing to say of a turn in which that role made no call.
+            elif issue.agent == issue.turn_agent or issue.policy not in self.given_policies:
+                yield reflection.agent, issue.policy or "", "no --policies file holds it for this agent"
+
     def unknown_agents(self) -> list[str]:
         return sorted(self.turns.keys() - self._known_agents)
 
@@ -103,6 +120,8 @@ class Check:
             yield "none of these agents is in the store"
         for agent in sorted(self._unread.keys() & {each.turn_agent for each in self._resolved}):
             yield f"{self._unread[agent]:,} of {agent}'s turns could not be read whole"
+        for (agent, policy, why), count in sorted(self._unchecked.items()):
+            yield f"policy {policy} did not examine {count:,} of {agent}'s turns, because {why}"
         for agent, count in sorted(self._unjudged.items()):
             title = next(each.title for each in self.causes if each.turn_agent == agent)
             if has_model:

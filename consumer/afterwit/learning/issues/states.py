@@ -118,7 +118,9 @@ def _sum_up(db: Transaction, issues: list[IssueRow], merges: Merges) -> dict[str
         issue.releases = "\n".join(["", *versions, ""]) if versions else None
         if own:
             only_feedback = issue.reported == issue.seen and not any(row.audited for row in own)
-            issue.examiner = examiner_for([issue.kind, *merges.kinds_in(issue.issue_id)], only_feedback).name
+            issue.examiner = examiner_for(
+                [issue.kind, *merges.kinds_in(issue.issue_id)], issue.signature, only_feedback
+            ).name
         if own and is_named(issue):
             issue.tool = counts.commonest_tool(db, merges.members(issue.issue_id), _TURNS_FOR_A_TOOL)
             issue.words = words_of(issue.agent, issue.tool or "", issue.title)

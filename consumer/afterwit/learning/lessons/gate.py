@@ -6,6 +6,7 @@ from itertools import pairwise
 from afterwit.contracts.lessons import Basis, GateTest
 from afterwit.contracts.reflection import Scope
 from afterwit.mining.advice import FOR_SIGNALS
+from afterwit.mining.violations import VIOLATION
 
 MAX_TEXT = 800
 
@@ -34,6 +35,8 @@ def grounded(text: str, subject: str, basis: Basis | None = None) -> GateTest:
         )
     elif basis and basis.kind == "none":
         passed, detail = False, "The turns teach nothing specific, so this is an issue for people."
+    elif subject == VIOLATION:
+        passed, detail = True, "It rests on a policy that an operator wrote."
     elif subject in FOR_SIGNALS:  # A signal's name would mean nothing to an agent.
         passed, detail = True, "It is about the whole turn, and has no tool to name."
     elif subject:

@@ -14,6 +14,7 @@ from afterwit.contracts.repair import Forms
 from afterwit.contracts.turns import Transcript
 from afterwit.learning.history import AFTERWIT, Decider
 from afterwit.learning.issues.filing import LONGEST_NAME, IssueIndex, Merges, Sighting, sightings_in
+from afterwit.learning.issues.policies import policies_of
 from afterwit.learning.issues.states import refresh
 from afterwit.learning.issues.tallies import CountedTurn, TallyChanges, TurnOutcome
 from afterwit.learning.lessons.wording.cases import stored_forms, stored_repair
@@ -24,13 +25,14 @@ from afterwit.learning.turns.records import RecordKeeper
 from afterwit.learning.turns.searching import session_of, user_of
 from afterwit.learning.window import DAY, HOUR, time_of
 from afterwit.mining import has_failed, shows_trouble
+from afterwit.mining.mined_turn import breaks_a_policy
 from afterwit.mining.repairs.formats import telling_part
 from afterwit.store import counts, history, transcripts, turns
 from afterwit.store import issues as issue_rows
 from afterwit.store.database import Transaction
 from afterwit.store.rows import Occurrence, TurnRow
 from afterwit.store.state import StoreState
-from afterwit.store.traffic import TrafficChanges
+from afterwit.store.traffic import TrafficChanges, was_examined_by
 from afterwit.text.plain import plain_line, storable
 
 # No turn wastes more, no audit stands for more turns, and sums of these fit their columns.
@@ -302,7 +304,10 @@ def _turn_row(reflection: Reflection, number: int, digest: int, learned: float) 
         outline=outline_of(reflection),
         unread=reflection.unread is not None,
         weight=min(1 / audit.chance, _GREATEST_WEIGHT) if audit else 0,
-        troubled=shows_trouble(reflection),
+        troubled=shows_trouble(reflection) or breaks_a_policy(reflection),
+        policies=policies_of(reflection)
+        if reflection.policies_checked or reflection.policies_unchecked
+        else None,
         verdict=reflection.verdict,
         saw_feedback=reflection.feedback is not None,
     )
@@ -310,6 +315,7 @@ def _turn_row(reflection: Reflection, number: int, digest: int, learned: float) 
 
 def _occurrence(turn: TurnRow, sighting: Sighting, sharing: int) -> Occurrence:
     reflection, failure, spent = sighting.reflection, sighting.failure, sighting.reflection.spent
+    finding = sighting.finding
     tokens, cost = (spent.wasted_tokens, spent.wasted_cost_usd or 0) if spent else (0, 0)
     return Occurrence(
         turn=turn.number,
@@ -318,14 +324,14 @@ def _occurrence(turn: TurnRow, sighting: Sighting, sharing: int) -> Occurrence:
         hour=turn.hour,
         time=turn.time,
         version=turn.version,
-        unread=turn.unread,
+        unread=not was_examined_by(turn.policies, finding.signature) if finding.policy else turn.unread,
         weight=turn.weight,
         passed=turn.passed,
-        transient=sighting.finding.transient,
+        transient=finding.transient,
         harm=sighting.harm,
         tokens=min(_MOST_WASTED, max(0, tokens)) // sharing,
         cost=min(_MOST_WASTED, max(0, cost)) / sharing,
-        tool=sighting.finding.tool,
+        tool=finding.tool,
         error=quote(telling_part(storable(sighting.error, 2000))),
         action=quote(failure.action) if failure and failure.action else None,
         repair=stored_repair(reflection, failure) if failure else None,

@@ -26,7 +26,13 @@ from afterwit.contracts.events import (
     USER_MESSAGE,
 )
 from afterwit.contracts.reflection import Cut, Outcome
-from afterwit.mining.calls.purposes import Purpose, declared_purpose, purpose_of, purpose_of_transfer
+from afterwit.mining.calls.purposes import (
+    FINAL_ANSWER,
+    Purpose,
+    declared_purpose,
+    purpose_of,
+    purpose_of_transfer,
+)
 from afterwit.mining.calls.results import NO_MESSAGE, FailureRules
 from afterwit.text.redaction import People, Redactor
 from afterwit.text.tool_names import LONGEST_NAME, tidied
@@ -62,6 +68,7 @@ class Activity(msgspec.Struct, gc=False):
     people: People
     calls: list[Call] = []
     failed: list[Call] = []
+    handoffs: list[Call] = []
     talk: list[Event] = []
     notes: list[Event] = []
     reply: Event | None = None
@@ -81,6 +88,11 @@ class Activity(msgspec.Struct, gc=False):
         """One that knows the turn's secrets and people. That takes work, so ask only for text that leaves."""
         self.informed = self.informed or redactor.knowing(self._inputs(), self.people)
         return self.informed
+
+    def with_handoffs(self) -> list[Call]:
+        """The calls, and those that hand over to another agent, which mining does not count."""
+        handoffs = [call for call in self.handoffs if call.tool != FINAL_ANSWER]
+        return sorted(self.calls + handoffs, key=attrgetter("start")) if handoffs else self.calls
 
     def _inputs(self) -> Iterator[Any]:
         """Where a secret that an error echoes may first have been named, likeliest first."""
@@ -134,6 +146,8 @@ def read_activity(turn: Turn, rules: FailureRules) -> Activity:
             if latest.purpose is not _CONTROL:
                 latest.number = requested = requested + 1
                 calls.append(latest)
+            else:
+                activity.handoffs.append(latest)
         elif operation in CALL_ENDS:
             call, latest = latest, None
             if (
@@ -156,9 +170,12 @@ def read_activity(turn: Turn, rules: FailureRules) -> Activity:
                     after_gap = False
                     call.number = requested
                     calls.append(call)
-            call.end = index
-            if call.number is not None:
-                call.result = event.result
+                else:
+                    activity.handoffs.append(call)
+            call.end, call.result = index, event.result
+            if call.number is None:
+                call.error = rules.error_of(event, call.tool)
+            else:
                 if event.status == RESULT_HIDDEN and event.result is None:
                     activity.hidden += 1
                 call.error = rules.error_of(event, call.tool)

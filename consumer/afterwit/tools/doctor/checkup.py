@@ -5,12 +5,14 @@ from contextlib import AsyncExitStack
 
 from afterwit.errors import Retry, Stop
 from afterwit.kafka.probes import CannotTell, Probes
+from afterwit.policies.loading import Policy
 from afterwit.settings.doctor import DoctorSettings
 from afterwit.text.redaction import Redactor
 from afterwit.tools.doctor.broker import check_broker, check_transactions
 from afterwit.tools.doctor.group import check_group
 from afterwit.tools.doctor.model import check_model
 from afterwit.tools.doctor.observations import Observation, Observations
+from afterwit.tools.doctor.policies import check_policy_file
 from afterwit.tools.doctor.sample import check_sample
 from afterwit.tools.doctor.topics import check_feedback, check_input, check_output, check_state
 
@@ -19,6 +21,9 @@ _ACCESS_FIX = "Correct the connection settings, or the broker; docs/kafka-access
 
 async def check_up(settings: DoctorSettings) -> Observations:
     redactor = Redactor(settings.redact)
+    policies, observations = check_policy_file(settings)
+    for finding in observations:
+        yield finding
     async with AsyncExitStack() as stack:
         try:
             probes = await stack.enter_async_context(Probes(settings))
@@ -28,7 +33,7 @@ async def check_up(settings: DoctorSettings) -> Observations:
                 "kafka", "skipped", "topics, group, transactions and the sample need the broker"
             )
         else:
-            for name, findings in _kafka_checks(probes, settings, redactor):
+            for name, findings in _kafka_checks(probes, settings, redactor, policies):
                 try:
                     async for finding in findings:
                         yield finding
@@ -41,7 +46,7 @@ async def check_up(settings: DoctorSettings) -> Observations:
 
 
 def _kafka_checks(
-    probes: Probes, settings: DoctorSettings, redactor: Redactor
+    probes: Probes, settings: DoctorSettings, redactor: Redactor, policies: list[Policy]
 ) -> Iterator[tuple[str, Observations]]:
     yield "broker", check_broker(probes, settings)
     yield "input", check_input(probes, settings)
@@ -54,4 +59,4 @@ def _kafka_checks(
     yield "state", check_state(probes, settings)
     yield "transactions", check_transactions(probes, settings)
     yield "group", check_group(probes, settings, redactor)
-    yield "sample", check_sample(probes, settings, redactor)
+    yield "sample", check_sample(probes, settings, redactor, policies)

@@ -25,7 +25,8 @@ _FIXES: Final[dict[Trouble, str]] = {
 
 async def check_model(settings: DoctorSettings, redactor: Redactor) -> Observations:
     try:
-        async with Pipeline(settings):  # Raises whatever would keep `run` from starting.
+        # Raises whatever would keep `run` from starting. Policies have a check of their own.
+        async with Pipeline(settings.model_copy(update={"policies": None})):
             pass
     except Stop as error:
         yield Observation(

@@ -1,13 +1,16 @@
 """Reads the latest records of the input, within bounds on their number, size and time."""
 
 import time
+from itertools import chain
 from typing import Final
 
 from afterwit.kafka.probes import Probes
+from afterwit.policies.loading import Policy
 from afterwit.settings.consumer import BridgeSettings
 from afterwit.settings.doctor import DoctorSettings
 from afterwit.text.redaction import Redactor
 from afterwit.tools.doctor.observations import Observation, Observations, duration, listed
+from afterwit.tools.doctor.policies import try_policies
 from afterwit.tools.doctor.survey import Survey
 from afterwit.tools.doctor.topics import visible_partitions
 from afterwit.tools.doctor.verdicts import verdicts
@@ -18,7 +21,9 @@ _STUCK_SECONDS: Final = 120.0
 _COMMIT_SOONER: Final = "Have its producer commit sooner, or find and abort it with kafka-transactions.sh."
 
 
-async def check_sample(probes: Probes, settings: DoctorSettings, redactor: Redactor) -> Observations:
+async def check_sample(
+    probes: Probes, settings: DoctorSettings, redactor: Redactor, policies: list[Policy]
+) -> Observations:
     topic = settings.topic
     if not settings.sample:
         yield Observation("sample", "skipped", "--sample is 0")
@@ -27,7 +32,7 @@ async def check_sample(probes: Probes, settings: DoctorSettings, redactor: Redac
         yield Observation("sample", "skipped", "it needs the input topic")
         return
     bounds = await probes.bounds(topic)
-    survey = Survey(settings, redactor, len(bounds), time.time())
+    survey = Survey(settings, redactor, len(bounds), time.time(), keeps_events=bool(policies))
     tails = tails_of(bounds, settings.sample)
     await _read(probes, topic, tails, survey)
     ends = await probes.ends(topic, committed_only=False)
@@ -35,7 +40,7 @@ async def check_sample(probes: Probes, settings: DoctorSettings, redactor: Redac
     if finding := await _stuck_transaction(probes, topic, bounds):
         yield finding
     if survey.records:
-        for finding in verdicts(survey):
+        for finding in chain(verdicts(survey), try_policies(policies, survey, settings) if policies else ()):
             yield finding
     elif survey.unfinished:
         message = f"no record of {topic} arrived within {duration(_MOST_SECONDS)}"

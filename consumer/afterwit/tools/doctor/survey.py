@@ -2,10 +2,13 @@
 
 import math
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import Final, Literal
 
-from afterwit.contracts.events import FEEDBACK, REPLY, SPAN, epoch_seconds
+from afterwit.contracts.events import FEEDBACK, REPLY, REQUEST, SPAN, epoch_seconds
+from afterwit.contracts.reflection import TelemetryRef
 from afterwit.errors import Unreadable
 from afterwit.ingest.gaps import Gap
 from afterwit.ingest.otlp import turns_from_spans
@@ -17,6 +20,7 @@ from afterwit.turns.assembly.clock import MAX_SKEW
 from afterwit.turns.assembly.spans import read_links
 from afterwit.turns.events import OWN_OPERATIONS, Envelope, read_envelope, read_event
 from afterwit.turns.records import Record
+from afterwit.turns.turn import Turn
 
 Trait = Literal[
     "otlp", "unreadable", "own", "no_key", "other_key", "future", "ancient", "backwards", "bad_time"
@@ -35,7 +39,14 @@ class SeenTurn:
 
 
 class Survey:
-    def __init__(self, settings: AssemblySettings, redactor: Redactor, partitions: int, now: float) -> None:
+    def __init__(
+        self,
+        settings: AssemblySettings,
+        redactor: Redactor,
+        partitions: int,
+        now: float,
+        keeps_events: bool = False,
+    ) -> None:
         self.settings = settings
         self.partitions = partitions
         self.now = now
@@ -48,6 +59,8 @@ class Survey:
         self.unfinished: set[int] = set()
         """Partitions that were not read to their end, so that a marker may lie beyond the sample."""
         self._spans: defaultdict[str, list[bytes]] = defaultdict(list)
+        self._events: defaultdict[tuple[str, str | None], list[bytes]] = defaultdict(list)
+        self._keeps_events = keeps_events
         self._redactor = redactor
         self._latest: dict[int, float] = {}
 
@@ -80,6 +93,8 @@ class Survey:
             self._spans[envelope.trace_id].append(event)
         if envelope.operation == FEEDBACK:
             return
+        if self._keeps_events and envelope.operation != SPAN:
+            self._events[envelope.trace_id, envelope.turn_id].append(event)
         turn = self.turns.setdefault((envelope.trace_id, envelope.turn_id), SeenTurn(partition))
         turn.last_seen, turn.last_operation = max(turn.last_seen, record.timestamp / 1000), operation
         turn.has_marker |= is_marker
@@ -95,6 +110,22 @@ class Survey:
                 turns_from_spans(records, gaps)
                 counts.update(gap._replace(source=self.quote(gap.source)) for gap in gaps)
         return counts
+
+    def whole_turns(self) -> Iterator[Turn]:
+        """Those whose start and end are both in the sample."""
+        events = (
+            Turn.from_records(TelemetryRef(trace_id=trace_id), turn_id, records)
+            for (trace_id, turn_id), records in self._events.items()
+        )
+        spans = (
+            Turn.from_documents(each)
+            for records in self._spans.values()
+            for each in turns_from_spans(records)
+        )
+        for turn in chain(events, spans):
+            bounds = [each.operation for each in turn.events if each.operation in (REQUEST, REPLY)]
+            if bounds == [REQUEST, REPLY] and not turn.is_system:
+                yield turn
 
     def _check_event(self, envelope: Envelope, key: bytes | None, place: str) -> None:
         if key is None:

@@ -97,11 +97,14 @@ def _word(
         before, was_fit = _present(lesson), lesson.fit
         was_ready = was_fit and issue.borne_out
         present = before if key in kept else None
-        proposal = (was_ready and present and _upheld(present, lesson.subject, teacher)) or _proposal(
-            present, lesson.subject, by_issue[key], teacher, rules.worked_examples
-        )
-        if teacher.excused and len(teacher.cases) < rules.min_turns:
-            proposal = proposal._replace(basis=Basis(kind="none", excused=teacher.excused))
+        if issue.policy:
+            proposal = Proposal("agent", issue.title, "rules")
+        else:
+            proposal = (was_ready and present and _upheld(present, lesson.subject, teacher)) or _proposal(
+                present, lesson.subject, by_issue[key], teacher, rules.worked_examples
+            )
+            if teacher.excused and len(teacher.cases) < rules.min_turns:
+                proposal = proposal._replace(basis=Basis(kind="none", excused=teacher.excused))
         if lesson.reviewed:  # A person chose its scope, or saw it and let it stand.
             proposal = proposal._replace(scope=lesson.scope)
         _adopt(proposal, lesson, issue)
@@ -152,6 +155,8 @@ def _proposal(
 
 
 def _may_change(lesson: LessonRow, issue: IssueRow, by_issue: dict[str, list[Sighting]]) -> bool:
+    if issue.policy:
+        return lesson.text != issue.title
     present, is_ready = _present(lesson), lesson.fit and issue.borne_out
     if not lesson.text or issue.seen < _TURNS_TO_SETTLE or (present.basis and present.basis.excused):
         return True
