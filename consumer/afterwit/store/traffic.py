@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Any
 
 from sqlalchemy import Connection, case, func, literal_column, select
 
@@ -83,7 +84,7 @@ def of_policy(db: Connection, agent: str, policy: str) -> list[tuple[str, str, i
     """How many turns had each version of it and each result, in each hour."""
     by = traffic.c["subset", "hour"]
     own = traffic.c.agent == agent, traffic.c.subset.startswith(f"policy:{policy}:", autoescape=True)
-    rows = db.execute(select(*by, total(traffic.c.turns)).where(*own).group_by(*by)).all()
+    rows: Sequence[Any] = db.execute(select(*by, total(traffic.c.turns)).where(*own).group_by(*by)).all()
     return [(subset.split(":")[2], subset.split(":")[3], hour, count) for subset, hour, count in rows]
 
 
