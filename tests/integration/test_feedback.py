@@ -3,6 +3,9 @@
 import json
 from unittest import mock
 
+import pytest
+
+from afterwit.learning.turns.catalog import turn_detail
 from afterwit.learning.turns.feedback import awaiting_critique
 from tests.support.deployment import Deployment
 from tests.support.in_process import call
@@ -78,6 +81,26 @@ def test_a_clean_turn_that_is_reported_as_failed_later_is_critiqued_under_the_ce
     issues = json_lines(call("issues", "list", "--json", "--db", store.path).stdout)
     assert sorted(issue["seen"] for issue in issues) == [1, 1, 2]
     assert len(deployment.reflections()) == 5
+
+
+@pytest.mark.parametrize(
+    ("flags", "whole"),
+    [((), {"example", "marked"}), (("--excerpts", "off"), set()), (("--redact", "refund"), set())],
+    ids=["by default", "if run quotes nothing", "if only run redacts"],
+)
+def test_learn_keeps_examples_and_marked_turns_whole_as_far_as_run_allows(kafka, store, flags, whole):
+    deployment = Deployment(kafka, partitions=2)
+    failing = [event | {"trace_id": "example"} for event in timed_out_twice()]
+    deployment.send([*failing, *plain_turn("marked"), *plain_turn("other"), feedback("marked", True)])
+    deployment.drain(*flags)
+    topics = ["--brokers", kafka.address, "--output", deployment.output]
+    assert call("learn", "--drain", "--db", store.path, *topics).returncode == 0
+    turns = {name: turn_detail(store, name) for name in ("example", "marked", "other")}
+    assert {name for name, turn in turns.items() if turn.transcript} == whole
+    assert f"afterwit explain {turns['other'].reflection_id}" in turns["other"].missing
+    for name in whole:
+        steps = turns[name].transcript.steps
+        assert [each.kind for each in steps] == ["user", *["call"] * turns[name].tool_calls, "agent"]
 
 
 def test_learn_drains_a_topic_that_has_no_feedback_with_a_model_that_is_meant_for_run(kafka, store):

@@ -18,7 +18,9 @@ from afterwit.store.database import Store
 from afterwit.store.spool import erase_spooled
 from tests.released.services import fetch
 from tests.support.exporting import export_a_run, export_over_grpc
+from tests.support.in_process import call
 from tests.support.processes import environment, missing, wait_for
+from tests.support.scripted_model import ScriptedModel, critique
 from tests.support.spans import retried
 
 SDKS = Path(__file__).parents[1] / "support/sdks"
@@ -79,6 +81,55 @@ def test_a_real_exporters_turn_appears_and_is_kept_in_the_store_that_is_named(sp
     assert view.wait(30) == 0
     with Store(db) as store:
         assert issue_page(store).issues[0].seen == 2
+
+
+def turn_at(port, turn_id):
+    return json.loads(fetch(port, f"/v1/turns/{turn_id}")[2])
+
+
+def test_a_log_that_has_grown_is_learned_again_and_forgotten_under_the_running_server(spawn, tmp_path):
+    run, log, db = json.loads(transcript("xylophone")), tmp_path / "log.jsonl", tmp_path / "kept.db"
+    for length in 2, 4:
+        log.write_text(json.dumps(run | {"messages": run["messages"][:length], "user_id": "ada"}))
+        port = started(spawn("view", log, "--port", 0, "--db", db))
+    assert [(issue["tool"], issue["seen"]) for issue in issues_at(port)] == [("refund", 1)]
+    assert [each["kind"] for each in turn_at(port, run["id"])["transcript"]["steps"]] == [
+        "user",
+        "call",
+        "agent",
+    ]
+    assert json.loads(fetch(port, "/v1/turns?search=ada")[2])["total"] == 1
+
+    assert call("forget", "--user", "ada", "--db", db, "--yes").returncode == 0
+    assert [b"xylophon" in file.read_bytes() for file in tmp_path.glob("kept.db*")] == [False] * 3
+    assert [fetch(port, f"{prefix}/turns/{run['id']}")[0] for prefix in ("", "/v1")] == [404, 404]
+    assert issues_at(port)[0]["seen"] == 1
+
+
+def test_feedback_over_http_gets_a_scripted_models_critique_which_is_no_audit(spawn, tmp_path):
+    run = json.loads(transcript(1))
+    run["messages"][2]["content"] = "Refunded 40 euros."
+    run["messages"].insert(0, {"role": "system", "content": "Always ask for consent."})
+    (tmp_path / "log.jsonl").write_text(json.dumps(run))
+    cause = "Refunds without asking first"
+    with ScriptedModel(critique(verdict="failed", failure_mode="broke_rule", cause=cause)) as model:
+        model.script(critique(verdict="passed"))
+        port = started(spawn("view", tmp_path / "log.jsonl", "--port", 0, *model.flags))
+        before = turn_at(port, "run-1")["reflection"]
+        fetch(port, "/v1/feedback", {"trace_id": "run-1", "passed": False, "comment": "Nobody asked me."})
+        wait_for(lambda: not turn_at(port, "run-1")["awaits_critique"], "the critique")
+    for words in (
+        "Nobody asked me.",
+        "Always ask for consent.",
+        "Refund order 1.",
+        "Refunded 40",
+        "no such order",
+    ):
+        assert words in model.prompts[1]
+    assert [(issue["title"], issue["seen"]) for issue in issues_at(port)] == [(cause, 1)]
+    after = turn_at(port, "run-1")["reflection"]
+    assert (after["source"], after["verdict"], after["audit"]) == ("model", "failed", {"chance": 1})
+    assert all(after[name] == before[name] for name in ("audit", "excerpt", "telemetry_ref", "events"))
 
 
 def test_with_nothing_to_show_it_says_why(tmp_path, capsys, monkeypatch):

@@ -10,13 +10,15 @@ import pytest
 
 from afterwit.contracts import STATE, IssueDetail, Reflection
 from afterwit.contracts.feedback import FeedbackRecord
+from afterwit.contracts.turns import TurnQuery
 from afterwit.learning.issues.catalog import all_issues, issue_detail
 from afterwit.learning.issues.decisions import undo
 from afterwit.learning.learn import learn
 from afterwit.learning.lessons import review
 from afterwit.learning.lessons.catalog import lesson_detail, list_lessons
 from afterwit.learning.notices.webhook import Webhook
-from afterwit.learning.turns.catalog import turn_detail
+from afterwit.learning.turns.catalog import turn_detail, turn_page
+from afterwit.learning.turns.forgetting import Subject, forget
 from afterwit.settings.issues import WebhookSettings
 from afterwit.store.database import Store
 from tests.released.surface import lost
@@ -181,6 +183,24 @@ def test_its_decisions_can_be_undone_and_its_trial_goes_on(old):
     assert review.undo(old, IDS["get_status"], "bo").status == "candidate"
     learn(old, [Reflection.model_validate(BY_TRACE["clean-1.5-4"] | {"reflection_id": "new"})])
     assert lesson_detail(old, IDS["get_order"]).trial.own.shown.turns == 5
+
+
+def test_its_turns_are_searched_and_erased_with_the_example_that_a_lesson_took(old):
+    assert turn_page(old, TurnQuery()).total == len(BY_TRACE)
+    example = lesson_detail(old, IDS["get_order"]).basis.example
+    assert example.trace_id in [
+        each.trace_id for each in turn_page(old, TurnQuery(search=example.request)).turns
+    ]
+    assert forget(old, Subject("trace", example.trace_id)).turns == 1
+    with old.reading() as db:
+        rows = [
+            tuple(row)
+            for name in ("lessons", "issues", "history")
+            for row in db.exec_driver_sql(f"SELECT * FROM {name}")
+        ]
+    assert [row for row in rows if example.request in str(row)] == []
+    lesson = lesson_detail(old, IDS["get_order"])
+    assert (lesson.status, "ORD-" in lesson.text, lesson.review_because) == ("active", True, None)
 
 
 def test_its_waiting_notice_is_sent(old):
