@@ -45,6 +45,12 @@ LISTS = (
     "/lessons",
     "/turns",
     "/turns?show=latest",
+    "/v1/turns",
+    "/v1/turns?agent=agent-3&since=7d",
+    "/v1/turns?search=trace-7777",
+    "/v1/turns?search=invalid+order",
+    "/v1/turns?search=order+tool_77",
+    "/v1/turns/trace-7777",
     "/metrics",
 )
 

@@ -274,7 +274,8 @@ _read_extent = msgspec.json.Decoder(_Extent).decode
 def _has_grown(old: Reflection | _Extent, new: Reflection | _Extent) -> bool:
     """A turn has the id of its first event, so a log that is still being written gives it again, longer."""
     if old.events and new.events:
-        return new.events > old.events
+        # A log that stops at a failed call is given an end, which the reply then replaces.
+        return (new.events, new.outcome == "replied") > (old.events, old.outcome == "replied")
     return (new.tool_calls, new.outcome != "incomplete") > (old.tool_calls, old.outcome != "incomplete")
 
 

@@ -1,5 +1,6 @@
 """What a turn is found by: the digests of its user and conversation, and the words that are kept of it."""
 
+import re
 from collections.abc import Iterator
 from typing import Final
 
@@ -15,6 +16,7 @@ from afterwit.text.values import as_text
 
 _LONGEST: Final = 16_000
 _AT_ONCE: Final = 2000
+_JSON_SYNTAX = re.compile(r'"[A-Za-z_]{1,64}":|\\[nt]')
 
 
 def user_of(reflection: Reflection) -> int | None:
@@ -44,7 +46,7 @@ def words_of_transcript(transcript: Transcript) -> str:
     """Not its instructions or history, which many turns share. Messages come first, in case of a cut."""
     parts = [each.text for each in transcript.steps if each.kind != "gap"]
     parts += (part for each in transcript.steps for part in (each.tool, each.arguments, each.result))
-    return " ".join(_unescaped(as_text(part)) for part in parts)
+    return " ".join(_without_syntax(as_text(part)) for part in parts)
 
 
 def index_stored_turns(db: Transaction) -> None:
@@ -70,9 +72,9 @@ def _quoted_in(reflection: Reflection) -> Iterator[str | None]:
 def _redacted(texts: list[str | None]) -> str:
     """A record may come from anywhere."""
     text = "\n".join(filter(None, texts))
-    return text and _unescaped(redactor().clip(text, _LONGEST))
+    return text and _without_syntax(redactor().clip(text, _LONGEST))
 
 
-def _unescaped(text: str) -> str:
-    """In JSON, a line's first word would begin with an n."""
-    return text.replace("\\n", " ").replace("\\t", " ")
+def _without_syntax(text: str) -> str:
+    """Every result of a tool has the same fields. And in JSON, a line's first word would begin with an n."""
+    return _JSON_SYNTAX.sub(" ", text)

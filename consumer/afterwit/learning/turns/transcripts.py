@@ -86,19 +86,24 @@ def turn_of(transcript: Transcript, reflection: Reflection) -> Turn:
 def _steps(turn: Turn, calls: list[Call], agent: str | None) -> Iterator[Step]:
     """Not yet redacted. A call stands where it was requested."""
     starting, ends = {call.start: call for call in calls}, {call.end for call in calls}
+    last_said = None
     for index, event in enumerate(turn.events):
         step = Step(
             kind="note", step=turn.step_of(index), agent=None if event.agent == agent else event.agent
         )
         if call := starting.get(index):
+            last_said = None
             step.kind, step.call, step.tool = "call", call.number, call.tool
             step.arguments, step.failed = unpacked(call.request.arguments), call.error is not None
             step.result = _result_of(call)
             step.last_step = None if call.end is None else turn.step_of(call.end)
         elif event.operation in _SPEAKERS:
             step.kind, step.text = _SPEAKERS[event.operation], event.text
-            if event.text:
+            # Where the user has the last word, the turn's end repeats the agent's.
+            is_echo = event.operation == operations.REPLY and event.text == last_said
+            if (event.text and not is_echo) or event.operation == operations.REQUEST:
                 yield step
+            last_said = event.text if step.kind == "agent" else last_said
             if not event.fatal_error:
                 continue
             step = Step(

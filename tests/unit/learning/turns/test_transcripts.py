@@ -56,6 +56,14 @@ def test_every_message_and_call_is_kept_in_order_and_context_only_once(store):
         assert sorted(db.exec_driver_sql("SELECT uses FROM passages").scalars()) == [1, 2, 2, 3, 3]
 
 
+def test_a_reply_that_only_repeats_the_agents_last_message_is_not_shown_twice():
+    events = (
+        {"operation": "agent_message", "text": "That is all."},
+        {"operation": "user_message", "text": "Bye"},
+    )
+    assert told(transcript(*events).steps) == [("user", "Hi"), ("agent", "That is all."), ("user", "Bye")]
+
+
 def test_a_turn_that_was_learned_without_its_transcript_gains_it(store):
     turn = conversation("t", "Hi")
     learn(store, [reflection_of(MINER.mine(turn)).model_copy(update={"excerpt": None})])

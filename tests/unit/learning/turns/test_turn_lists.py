@@ -53,7 +53,7 @@ def test_turns_are_found_by_their_ids_and_words(store, tmp_path):
             ["turn-1", "r-1", "TWICE refunds", "ord-48213", "48213", "zurich", '"twice*" (('], (1,)
         ),
         **dict.fromkeys(["ada@example.com", " chat 7 ", "refund"], (2, 1)),
-        **dict.fromkeys(["twice warehouse", "4821", "' & | ! %", "\0"], ()),
+        **dict.fromkeys(["twice warehouse", "twice-48213", "4821", "' & | ! %", "\0"], ()),
         "订单": (2,),
         "warehouse": (3,),
         "rude": (4,),
