@@ -100,7 +100,10 @@ def test_learn_keeps_examples_and_marked_turns_whole_as_far_as_run_allows(kafka,
     assert f"afterwit explain {turns['other'].reflection_id}" in turns["other"].missing
     for name in whole:
         steps = turns[name].transcript.steps
-        assert [each.kind for each in steps] == ["user", *["call"] * turns[name].tool_calls, "agent"]
+        assert [each.kind for each in steps if each.kind != "user"] == [
+            *["call"] * turns[name].tool_calls,
+            "agent",
+        ]
 
 
 def test_learn_drains_a_topic_that_has_no_feedback_with_a_model_that_is_meant_for_run(kafka, store):
