@@ -28,7 +28,7 @@ def expectations(folder=CAPTURES):
 def mine_records(records):
     """The reflections, as JSON values and in order of time, of (trace id, span event) pairs."""
     traces = {}
-    for trace_id, value, *_ in records:
+    for trace_id, value in records:
         traces.setdefault(trace_id, []).append(value)
     turns = [Turn.from_documents(events) for values in traces.values() for events in turns_from_spans(values)]
     return [
@@ -40,7 +40,7 @@ def mine_records(records):
 def mine_file(path):
     found = list(read_file(str(path)))
     assert all(isinstance(record, FileRecord) for record in found), found
-    return mine_records(found)
+    return mine_records((record.trace_id, record.value) for record in found)
 
 
 def facts(reflections):
