@@ -76,6 +76,8 @@ def test_the_check_cannot_pass_blind(resolved, model):
     outcomes["could not be read whole"] = check(
         resolved, [fixed[0] | {"unread": "a block"}, *fixed[1:]], *model.flags
     )
+    model.default = critique(verdict="failed")
+    outcomes["named no cause"] = check(resolved, fixed, *model.flags)
     model.default = CUT_OFF
     outcomes["no clear verdict on 3"] = check(resolved, fixed, *model.flags)
     for reason, outcome in outcomes.items():

@@ -11,6 +11,11 @@ from afterwit.store.rows import Counts
 from tests.support.reflections import reflection
 
 REFUNDS = "Refunds more than the order's total"
+USELESS_REPLY = {
+    "source": "rules",
+    "reason": "invalid_output",
+    "usage": {"model": "scripted", "prompt_version": "1", "calls": 2, "input_tokens": 900},
+}
 
 
 def chance_of(age):

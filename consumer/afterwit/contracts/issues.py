@@ -29,6 +29,9 @@ class Rate(ReleaseCount):
     examined_by: str = Field("mining", description="mining, audit, feedback or policy. The list may grow.")
     examined: int = Field(0, description="The turns that could have shown it.")
     found: int = Field(0, description="Those of them that did.")
+    unjudged: int = Field(
+        0, description="By audit, the further turns that the model read with no clear verdict."
+    )
     rate: float | None = Field(
         description="The estimated share of all turns or, by feedback or a policy, of the examined ones. "
         "Null if none was examined."

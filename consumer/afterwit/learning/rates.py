@@ -39,6 +39,8 @@ class Sample(msgspec.Struct, frozen=True):
     rate: float | None = None
     size: float = 0
     """How many equal draws the examined turns are worth."""
+    unjudged: int = 0
+    """The further turns that the model read with no clear verdict."""
 
     @classmethod
     def of_counts(cls, examined: int, found: int) -> "Sample":
@@ -68,15 +70,16 @@ class Measure(NamedTuple):
     examiner: Examiner
     turns: Sequence[Counts]
     seen: Sequence[Counts]
+    unjudged: Sequence[Counts] = ()
 
     def where(self, keep: Callable[[Counts], bool]) -> "Measure":
-        return Measure(self.examiner, list(filter(keep, self.turns)), list(filter(keep, self.seen)))
+        return Measure(self.examiner, *(list(filter(keep, cells)) for cells in self[1:]))
 
     def split(self, key: Callable[[Counts], Key]) -> "dict[Key, Measure]":
-        parts: dict[Key, tuple[list[Counts], list[Counts]]] = {}
-        for side, cells in enumerate((self.turns, self.seen)):
+        parts: dict[Key, tuple[list[Counts], ...]] = {}
+        for side, cells in enumerate(self[1:]):
             for cell in cells:
-                parts.setdefault(key(cell), ([], []))[side].append(cell)
+                parts.setdefault(key(cell), ([], [], []))[side].append(cell)
         return {name: Measure(self.examiner, *part) for name, part in parts.items()}
 
     def sample(self) -> Sample:
@@ -84,10 +87,11 @@ class Measure(NamedTuple):
         # Version 1 counted an issue's turns, but not the agent's.
         turns = max(seen, sum(each.turns for each in self.turns))
         examined = max(found, sum(map(self.examiner.examined_in, self.turns)))
+        unjudged = sum(each.turns for each in self.unjudged)
         if not examined:
-            return Sample(self.examiner.name, turns, seen)
+            return Sample(self.examiner.name, turns, seen, unjudged=unjudged)
         rate, size = self._weighted() if self.examiner is AUDIT else (found / examined, examined)
-        return Sample(self.examiner.name, turns, seen, examined, found, rate, size)
+        return Sample(self.examiner.name, turns, seen, examined, found, rate, size, unjudged)
 
     def estimates(self) -> list[float]:
         """How many turns each of `seen` stands for. Only audits are a random sample."""
@@ -134,7 +138,9 @@ def measures_of(
         some = [issue for issue in issues if (issue.examiner == AUDIT.name) == is_audit]
         if not some:
             continue
-        turns = traffic.of_agents(db, {issue.turn_agent for issue in some}, traffic.ALL, *periods)
+        agents = {issue.turn_agent for issue in some}
+        turns = traffic.of_agents(db, agents, traffic.ALL, *periods)
+        unjudged = traffic.of_agents(db, agents if is_audit else (), traffic.NO_VERDICT)
         seen = counts.of_issues(db, (issue.issue_id for issue in some), *periods)
         for issue in some:
             examiner, cells = EXAMINERS[issue.examiner], turns[issue.turn_agent]
@@ -143,7 +149,9 @@ def measures_of(
                 cells = _examined_only(
                     cells, traffic.of_agents(db, [issue.turn_agent], subset, *periods)[issue.turn_agent]
                 )
-            measures[issue.issue_id] = Measure(examiner, cells, seen[issue.issue_id])
+            measures[issue.issue_id] = Measure(
+                examiner, cells, seen[issue.issue_id], unjudged[issue.turn_agent]
+            )
     return measures
 
 
@@ -173,11 +181,19 @@ def clear_change(before: Sample, after: Sample, z: float = Z_95) -> int:
     noise = math.hypot(lower.bounds(z)[1] - lower.share, higher.share - higher.bounds(z)[0])
     # The weighted rates must bear it out: the young turns of a release may be unlike the rest.
     is_clear = higher.share - lower.share > noise and sign * (after.rate - before.rate) > noise / 2
-    return sign if is_clear else 0
+    return sign if is_clear and not may_be_hidden(higher, lower) else 0
+
+
+def may_be_hidden(higher: Sample, lower: Sample) -> bool:
+    """Whether the turns with no verdict could hold half the difference. Bad turns are harder to write up."""
+    usual, own = (each.unjudged / max(1, each.examined + each.unjudged) for each in (higher, lower))
+    return own - usual > max(0, higher.share - lower.share) / 2
 
 
 def describe(rate: Rate) -> str:
     examiner = EXAMINERS[rate.examined_by]
+    if rate.rate is None and rate.unjudged:
+        return f"unknown (the model read {rate.unjudged:,} of {rate.turns:,} turns, with no clear verdict)"
     if rate.rate is None:
         return f"unknown (none of {rate.turns:,} turns {examiner.missing})" if rate.turns else "no turns"
     counted = f"{rate.found:,} of {rate.examined:,}"
@@ -190,7 +206,8 @@ def describe(rate: Rate) -> str:
     unread = f"; {rate.turns - rate.examined:,} more could not be read" * (
         examiner is MINING and rate.examined < rate.turns
     )
-    return f"{about}{rate.rate:.1%} ({counted} {examiner.turns}{unread})"
+    unjudged = f"; {rate.unjudged:,} more got no clear verdict" * bool(rate.unjudged)
+    return f"{about}{rate.rate:.1%} ({counted} {examiner.turns}{unread}{unjudged})"
 
 
 def _stretches(cells: Iterable[Counts]) -> list[list[Counts]]:

@@ -16,7 +16,7 @@ from afterwit.contracts.report import (
     ReportVerdict,
     Side,
 )
-from afterwit.learning.examiners import EXAMINERS
+from afterwit.learning.examiners import AUDIT, EXAMINERS
 from afterwit.learning.history import NotFound, Refused
 from afterwit.learning.issues.causes import agreement_of
 from afterwit.learning.rates import ALL_TIME, Z_95, Z_99, Measure, Sample, clear_change, measures_of
@@ -194,9 +194,14 @@ def _report(db: Transaction, agent: str, before: _Part, after: _Part, first_hour
 
 
 def _failed_turns(db: Transaction, agent: str) -> list[Measure]:
-    turns = traffic.of_agents(db, [agent], traffic.ALL)[agent]
+    def cells(subset: str) -> list[Counts]:
+        return traffic.of_agents(db, [agent], subset)[agent]
+
+    turns, unjudged = cells(traffic.ALL), cells(traffic.NO_VERDICT)
     return [
-        Measure(examiner, turns, traffic.of_agents(db, [agent], traffic.failed_by(examiner.name))[agent])
+        Measure(
+            examiner, turns, cells(traffic.failed_by(examiner.name)), unjudged if examiner is AUDIT else ()
+        )
         for examiner in EXAMINERS.values()
     ]
 

@@ -8,11 +8,15 @@ from sqlalchemy import Connection, case, func, literal_column, select
 
 from afterwit.store import sql, tables
 from afterwit.store.counts import by_period, is_dated
-from afterwit.store.rows import Counts, OfTurn, ReleaseRow, Traffic, TurnRow
+from afterwit.store.rows import Counts, ReleaseRow, Traffic, TurnRow
 from afterwit.store.sql import total
 from afterwit.store.tables import occurrences, traffic, turns
 
 ALL = "all"
+NO_VERDICT = "no verdict"
+"""The model read them, but could not tell or gave a reply of no use."""
+FAILED_IN_TROUBLE = "failed in trouble"
+"""A model or feedback failed them, and mining found trouble, behind which a silent fault may go unseen."""
 EXAMINED = "examined"
 
 # A turn whose clock is further ahead than a day is filed as having no time.
@@ -59,6 +63,10 @@ def subsets_of(turn: TurnRow) -> Iterator[str]:
         yield failed_by("audit")
     if turn.passed is False:
         yield failed_by("feedback")
+    if turn.verdict == "unclear":
+        yield NO_VERDICT
+    if turn.troubled and (turn.verdict == "failed" or turn.passed is False):
+        yield FAILED_IN_TROUBLE
     if turn.passed is not None and turn.verdict in ("passed", "failed"):
         yield judged_and_reported(turn.verdict == "passed", turn.passed, turn.saw_feedback)
 
@@ -146,29 +154,27 @@ def turns_by_subset(db: Connection, agent: str, subsets: list[str]) -> dict[str,
 
 
 def earlier_in_later_hours(
-    db: Connection, agent: str, issue_ids: list[str] | None, time: float, last_turn: int, policy: str | None
-) -> Iterator[tuple[OfTurn, int]]:
+    db: Connection, agent: str, issue_ids: list[str] | None, time: float, last_turn: int
+) -> Iterator[tuple[TurnRow, int]]:
     """The turns in the hour of `time` or a later one that still came before it, and how many are alike.
 
     They ran earlier in that hour, or had been learned by then, as `last_turn` had. `issue_ids` leaves only
-    those with one of these issues. Given a `policy`, a turn that it did not examine is `unread`.
+    those with one of these issues. Each row has only what is counted.
     """
     table, number = (occurrences, occurrences.c.turn) if issue_ids else (turns, turns.c.number)
     own = occurrences.c.issue_id.in_(issue_ids) if issue_ids else turns.c.agent == agent
     hour, dated, was_learned = int(time // 3600), table.c.dated, number <= last_turn
-    alike = table.c["version", "dated", "hour", "unread", "weight", "passed"]
-    by = [*alike, *([turns.c.policies] if policy and not issue_ids else [])]
+    names = ["version", "dated", "hour", "unread", "weight", "passed"]
+    names += [] if issue_ids else ["verdict", "troubled", "policies"]
+    alike = [table.c[name] for name in names]
     for slots in (
         (dated, table.c.hour == hour, was_learned | (table.c.time <= time)),
         (dated, table.c.hour.between(hour + 1, hour + _HOURS_AHEAD), was_learned),
         (~dated, table.c.hour >= hour, was_learned),
     ):
-        query = select(*by, func.count(number.distinct())).where(own, *slots).group_by(*by)
+        query = select(*alike, func.count(number.distinct())).where(own, *slots).group_by(*alike)
         for *values, count in db.execute(query).all():
-            turn = OfTurn(**dict(zip(alike.keys(), values, strict=False)))
-            if policy and not issue_ids:
-                turn.unread = not was_examined_by(values[-1], policy)
-            yield turn, count
+            yield TurnRow(number=0, digest=0, **dict(zip(names, values, strict=True))), count
 
 
 def releases(

@@ -4,7 +4,7 @@ import pytest
 
 from afterwit.learning.learn import learn
 from afterwit.learning.report import period_reports, release_report
-from tests.support.audits import audited_release, cause
+from tests.support.audits import USELESS_REPLY, audited_release, cause
 from tests.support.in_process import call
 from tests.support.reflections import DAY, START, failure, late_feedback, reflection, release
 
@@ -29,6 +29,16 @@ def test_fewer_tool_errors_with_more_failed_turns_is_worse(store):
 def test_a_difference_within_noise_is_unclear(store, failing, verdict):
     learn(store, release("1", 100, 22, at=0) + release("2", 100, failing, at=DAY))
     assert release_report(store, None, "1", "2").verdict == verdict
+
+
+def test_a_release_is_no_better_for_bad_turns_that_got_no_verdict(store):
+    learn(store, audited_release("1", 100, 0.3, at=0, chance=lambda _: 1))
+    learn(store, audited_release("2", 70, 0, at=DAY, chance=lambda _: 1))
+    learn(store, [reflection(n, agent_version="2", **USELESS_REPLY) for n in range(30)])
+    compared = release_report(store, None, "1", "2")
+    assert (compared.verdict, compared.issues[0].change) == ("unclear", "steady")
+    assert release_report(store, None, "2", "1").verdict == "unclear"
+    assert "30 more got no clear verdict" in report(store, "--releases", "1", "2").stdout
 
 
 def test_releases_are_compared_by_the_first_examiner_that_both_have(store):

@@ -13,7 +13,15 @@ from afterwit.contracts.issues import Fix, FixVerdict
 from afterwit.learning.examiners import AUDIT, EXAMINERS, FEEDBACK, MINING
 from afterwit.learning.issues.causes import is_named
 from afterwit.learning.issues.filing import Merges
-from afterwit.learning.rates import ALL_TIME, Measure, Sample, clear_change, describe, measures_of
+from afterwit.learning.rates import (
+    ALL_TIME,
+    Measure,
+    Sample,
+    clear_change,
+    describe,
+    may_be_hidden,
+    measures_of,
+)
 from afterwit.learning.releases import Releases
 from afterwit.learning.window import HOUR, moment_of
 from afterwit.store import counts, traffic
@@ -47,8 +55,15 @@ class FixEvidence:
         self._is_hourly = is_hourly
         self._db, self._issue, self._releases, self._merges = db, issue, releases, merges
         self._fixed = releases.with_the_fix(issue)
-        self._turns_before, self._turns_after = self._split(measure.turns, None)
-        self._before, self._after = self._sides(issue, measure.seen)
+        self._turns_before, self._turns_after = self._split(measure.turns)
+        self._before, self._after = (
+            side._replace(unjudged=unjudged)
+            for side, unjudged in zip(
+                self._sides(issue, measure.seen),
+                self._split(measure.unjudged, subset=traffic.NO_VERDICT),
+                strict=True,
+            )
+        )
         self.before, self.after = self._before.sample(), self._after.sample()
         # The turns from before the fix leave the window in time.
         kept = msgspec.json.decode(issue.baseline, type=Sample) if issue.baseline else self.before
@@ -82,7 +97,9 @@ class FixEvidence:
             )
             return self._fix("did_not_work", words, *self.comeback)
         if not has_gone(self.before, self.after):
-            is_blind = self.after.turns and not self.after.examined
+            is_blind = (self.after.turns and not self.after.examined) or may_be_hidden(
+                self.before, self.after
+            )
             words = "The fix cannot be judged yet" if is_blind else "The fix needs more turns to tell"
             return self._fix("needs_more_turns", words)
         if issue.examiner == AUDIT.name and issue.reported == issue.seen > 0:
@@ -92,10 +109,18 @@ class FixEvidence:
             if not has_gone(before, after):
                 lack = f" It was only ever found with feedback, by which it is {describe(after.published())}."
                 return self._fix("needs_more_turns", "The fix needs more turns with feedback", note=lack)
+        if self._after.examiner in (AUDIT, FEEDBACK) and (masked := self._masked()):
+            plain = replace(self.after, examined=max(self.after.found, self.after.examined - masked))
+            if not has_gone(self.before, plain):
+                lack = (
+                    f" {masked:,} of those failed with a failed call, a loop or a bad end, which may hide it."
+                )
+                return self._fix("needs_more_turns", "The fix cannot be judged yet", note=lack)
         if successors := self._successors():
             named = "; ".join(f"{each.issue_id}, “{each.title}”" for each in successors[:_MOST_NAMED])
             words = f"It has stopped, but {issue.tool or 'the agent'} fails as often in a new way"
-            fix = self._fix("needs_more_turns", words, note=f" See {named}. If that is the same, merge them.")
+            hint = " If that is the same, merge them." * (successors[0].agent == issue.agent)
+            fix = self._fix("needs_more_turns", words, note=f" See {named}.{hint}")
             return fix.model_copy(update={"successors": [each.issue_id for each in successors[:_MOST_NAMED]]})
         return self._fix("worked", "The fix worked" + ", though not in every turn" * (self.after.seen > 0))
 
@@ -133,6 +158,12 @@ class FixEvidence:
                 lately = replace(Sample.of_counts(max(examined, found), found), examiner=examiner.name)
                 yield f"since {moment_of(hour * HOUR):%Y-%m-%d %H:%M} UTC", lately
 
+    def _masked(self) -> int:
+        """The examined turns since the fix whose failure was put down to other trouble, such as an outage."""
+        agent, subset = self._issue.turn_agent, traffic.FAILED_IN_TROUBLE
+        _, after = self._split(traffic.of_agents(self._db, [agent], subset)[agent], subset=subset)
+        return sum(map(self._after.examiner.examined_in, after))
+
     def _successors(self) -> list[IssueRow]:
         """Like issues that have taken its place, since the fix or in the latest release."""
         issue = self._issue
@@ -162,8 +193,9 @@ class FixEvidence:
         return Measure(examiner, self._turns_before, before), Measure(examiner, self._turns_after, after)
 
     def _split(
-        self, cells: Sequence[Counts], issue_ids: list[str] | None
+        self, cells: Sequence[Counts], issue_ids: list[str] | None = None, subset: str = traffic.ALL
     ) -> tuple[list[Counts], list[Counts]]:
+        """`cells` count the turns that have one of these issues, or else those of this subset."""
         if self._fixed is not None:
             fixed = set(self._fixed)
             return [each for each in cells if each.version not in fixed], [
@@ -173,10 +205,13 @@ class FixEvidence:
         before, hour = [each for each in cells if each.hour < at // HOUR], at // HOUR
         after = {(each.version, each.dated, each.hour): replace(each) for each in cells if each.hour >= hour}
         earlier: defaultdict[object, Counts] = defaultdict(Counts)
-        for turn, count in traffic.earlier_in_later_hours(
-            self._db, self._issue.turn_agent, issue_ids, at, last_turn, EXAMINERS[self._issue.examiner].policy
-        ):
-            if cell := after.get(place := (turn.version, turn.dated, turn.hour)):
+        examiner, agent = EXAMINERS[self._issue.examiner], self._issue.turn_agent
+        alike = traffic.earlier_in_later_hours(self._db, agent, issue_ids, at, last_turn) if after else ()
+        for turn, count in alike:
+            if examiner.policy and not issue_ids:
+                turn.unread = not examiner.applies_to(turn)
+            place = turn.version, turn.dated, turn.hour
+            if (cell := after.get(place)) and subset in traffic.subsets_of(turn):
                 cell.add(turn, -count)
                 earlier[place].version, earlier[place].dated, earlier[place].hour = place
                 earlier[place].add(turn, count)
@@ -214,7 +249,7 @@ def judge_fixes(
 
 def has_gone(before: Sample, after: Sample) -> bool:
     before = _or_all_turns(before)
-    if after.rate is None or before.rate is None:
+    if after.rate is None or before.rate is None or may_be_hidden(before, after):
         return False
     is_sure = after.bounds()[1] < min(_HALF * before.share, before.bounds()[0])
     return is_sure and max(after.rate, after.seen / after.turns) < _HALF * before.rate
@@ -253,10 +288,13 @@ def _is_like(issue: IssueRow, other: IssueRow) -> bool:
     if other.issue_id == issue.issue_id:
         return False
     if issue.kind == other.kind == "cause":
-        tools, modes = {issue.tool, other.tool}, {issue.failure_mode, other.failure_mode}
-        if is_named(issue) and is_named(other):
-            return len(modes) == 1 and len(tools - {None}) <= 1
-        return len(modes) == 1 or len(tools) == 1
+        tools, is_same_mode = {issue.tool, other.tool}, issue.failure_mode == other.failure_mode
+        if not is_named(issue):
+            return is_same_mode or len(tools) == 1
+        # A failure with no title could be any, and the same fault can be put in another mode.
+        return not is_named(other) or (len(tools - {None}) <= 1 and (is_same_mode or None not in tools))
     if "feedback" in (issue.kind, other.kind):
         return issue.examiner == FEEDBACK.name
-    return issue.tool == other.tool and issue.agent == other.agent and issue.kind in ("failure", "outcome")
+    # A tool is the same whichever role calls it.
+    is_same_subject = issue.tool == other.tool and (issue.tool is not None or issue.agent == other.agent)
+    return is_same_subject and issue.kind in ("failure", "outcome")

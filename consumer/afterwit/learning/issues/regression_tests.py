@@ -8,7 +8,9 @@ from afterwit.contracts.excerpt import Excerpt
 from afterwit.contracts.issues import ExportedCase, Forbidden
 from afterwit.contracts.reflection import Reflection
 from afterwit.learning.issues.catalog import issue_detail
+from afterwit.learning.issues.causes import is_named
 from afterwit.learning.issues.filing import IssueIndex, Merges, sightings_in
+from afterwit.mining.signatures.recipe import signature_of
 from afterwit.mining.violations import UNCHECKED_BECAUSE
 from afterwit.store import issues as issue_rows
 from afterwit.store import traffic, turns
@@ -59,6 +61,7 @@ class Check:
         self._new_too = new_too
         self._unread: Counter[str] = Counter()
         self._unjudged: Counter[str] = Counter()
+        self._untitled: Counter[str] = Counter()
         with store.reading() as db:
             self._resolved = issue_rows.resolved(db)
             self._known_agents = {*traffic.turns_by_agent(db), *issue_rows.agents(db)}
@@ -87,6 +90,10 @@ class Check:
         resolved = {each.issue_id: each for each in self._resolved}
         for sighting in sightings:
             finding, stored = sighting.finding, index.issue_of(sighting)
+            if finding.kind == "cause" and finding.signature == signature_of(
+                finding.name or "", finding.tool or ""
+            ):
+                self._untitled[sighting.reflection.agent] += 1
             if stored and (issue := resolved.get(merges.head(stored.issue_id))):
                 found = Found(issue.issue_id, issue.agent, issue.title, issue.tool, issue.resolved_in)
             elif self._new_too and not stored:
@@ -122,6 +129,10 @@ class Check:
             yield f"{self._unread[agent]:,} of {agent}'s turns could not be read whole"
         for (agent, policy, why), count in sorted(self._unchecked.items()):
             yield f"policy {policy} did not examine {count:,} of {agent}'s turns, because {why}"
+        for agent in sorted(
+            self._untitled.keys() & {each.turn_agent for each in self.causes if is_named(each)}
+        ):
+            yield f"the model failed {self._untitled[agent]:,} of {agent}'s turns, but named no cause"
         for agent, count in sorted(self._unjudged.items()):
             title = next(each.title for each in self.causes if each.turn_agent == agent)
             if has_model:

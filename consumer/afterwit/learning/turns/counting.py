@@ -287,6 +287,7 @@ def _with_ids(turn: TurnRow, reflection: Reflection) -> tuple[int | None, int | 
 def _turn_row(reflection: Reflection, number: int, digest: int, learned: float) -> TurnRow:
     # A model that could not tell has examined nothing.
     audit = None if reflection.verdict == "unclear" else reflection.audit
+    was_read = reflection.usage and reflection.usage.input_tokens
     time = time_of(reflection.timestamp, learned)
     return TurnRow(
         number=number,
@@ -309,7 +310,7 @@ def _turn_row(reflection: Reflection, number: int, digest: int, learned: float) 
         policies=policies_of(reflection)
         if reflection.policies_checked or reflection.policies_unchecked
         else None,
-        verdict=reflection.verdict,
+        verdict=reflection.verdict or ("unclear" if was_read else None),
         saw_feedback=reflection.feedback is not None,
     )
 

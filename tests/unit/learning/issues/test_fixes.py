@@ -5,7 +5,8 @@ from afterwit.learning.issues.decisions import resolve
 from afterwit.learning.issues.filing import issue_id_of
 from afterwit.learning.learn import learn
 from afterwit.mining.feedback import UNEXPLAINED
-from tests.support.audits import REFUNDS, audited_release, cause
+from afterwit.mining.signatures.recipe import signature_of
+from tests.support.audits import REFUNDS, USELESS_REPLY, audited_release, cause
 from tests.support.reflections import DAY, LESSON, START, failure, late_feedback, reflection, release
 
 HOUR = 3600
@@ -118,11 +119,60 @@ def test_another_failure_that_the_tool_always_had_does_not_hold_up_the_verdict(f
     assert outcome(fixed) == WORKED
 
 
+def test_a_tool_that_goes_on_failing_for_another_role_is_not_fixed(fixed):
+    moved = ([failure(agent="helper")] * (n < 40) for n in range(200))
+    learn(fixed, [reflection(n, *each, at=DAY, agent_version="1.5") for n, each in enumerate(moved)])
+    assert issue_detail(fixed, LESSON).fix.successors == [issue_id_of("helper", "sig-lookup")]
+
+
+AUDITED = {"audit": {"chance": 1}}
+UNTITLED = {"signals": [{"name": "other", "signature": signature_of("other", "")}], "verdict": "failed"}
+
+
+def read_by_model(version, turns, odd=0, **fields):
+    for n in range(turns):
+        said = fields if n < odd else AUDITED | {"verdict": "passed"}
+        yield reflection(f"{version}-{n}", agent_version=version, **said)
+
+
+@pytest.mark.parametrize("version", ["2", None])
+@pytest.mark.parametrize(
+    ("odd", "fields", "missing"),
+    [
+        (30, AUDITED | {"verdict": "unclear"}, "30 more got no clear verdict"),
+        (30, USELESS_REPLY, "30 more got no clear verdict"),
+        (30, {"source": "rules", "reason": "model_error"}, None),
+        (30, AUDITED | UNTITLED, "fails for another reason"),
+        (100, AUDITED | {"verdict": "failed", "outcome": "error"}, "100 of those failed with a failed call"),
+        (30, AUDITED | {"verdict": "failed", "outcome": "error"}, None),
+        (5, AUDITED | {"verdict": "unclear"}, None),
+    ],
+)
+def test_a_cause_is_not_fixed_while_the_model_may_only_have_stopped_naming_it(
+    store, version, odd, fields, missing
+):
+    learn(store, read_by_model("1", 100, 30, **AUDITED, **cause()))
+    resolve(store, CAUSE, "ada", version)
+    learn(store, read_by_model("2", 100, odd, **fields))
+    assert outcome(store, CAUSE) == (OPEN if missing else WORKED)
+    assert (missing or "The fix worked") in detail(store, CAUSE)
+
+
+@pytest.mark.parametrize("version", ["2", None])
+def test_a_model_that_was_always_as_unsure_does_not_hold_up_the_verdict(store, version):
+    unsure = AUDITED | {"verdict": "unclear"}
+    learn(store, [*read_by_model("0", 40, 40, **unsure), *read_by_model("1", 100, 30, **AUDITED, **cause())])
+    resolve(store, CAUSE, "ada", version)
+    learn(store, read_by_model("2", 140, 40, **unsure))
+    assert outcome(store, CAUSE) == WORKED
+
+
+@pytest.mark.parametrize("mode", ["broke_rule", "wrong_action"])
 @pytest.mark.parametrize(("tool", "expected"), [("refund", OPEN), ("search", WORKED)])
-def test_a_cause_that_goes_on_under_another_title_is_not_fixed(store, tool, expected):
+def test_a_cause_that_goes_on_under_another_title_is_not_fixed(store, tool, mode, expected):
     learn(store, audited_release("1", 200, 0.3, at=0))
     resolve(store, CAUSE, "ada", "2")
-    learn(store, audited_release("2", 200, 0.3, at=DAY, title="Pays back too much", tool=tool))
+    learn(store, audited_release("2", 200, 0.3, at=DAY, title="Pays back too much", tool=tool, mode=mode))
     assert outcome(store, CAUSE) == expected
 
 
