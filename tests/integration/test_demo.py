@@ -1,5 +1,6 @@
 import json
 import re
+import socket
 
 from tests.support.deployment import Deployment, get, terminate
 from tests.support.in_process import call
@@ -55,3 +56,11 @@ def test_sample_traffic_goes_to_a_real_broker(kafka):
     )
     deployment.drain()
     assert len(deployment.reflections()) == 50
+
+
+def test_a_port_in_use_is_named_before_the_demo_runs():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        ended = call("demo", "--serve", "--port", port)
+    assert (ended.returncode, ended.stdout) == (2, "")
+    assert f"cannot serve on 127.0.0.1:{port}" in ended.stderr

@@ -85,7 +85,7 @@ def test_each_of_500_ready_lessons_can_be_reached_and_a_link_leads_to_its_own(st
     reached, following = [], ["lessons"]
     while following:
         html = page.request.get(f"{reviewers.address}/{following[0]}").text()
-        reached += re.findall(r'href="./lessons/(\w+)"', html)
+        reached += re.findall(r'href="./lessons/(\w+)', html)
         following = re.findall(r'rel="next" href="./([^"]+)"', html)
     assert sorted(reached) == sorted(each.lesson_id for each in list_lessons(store))
     assert len(reached) == 500
@@ -302,7 +302,7 @@ def test_a_turn_shows_its_repair_and_one_key_marks_it(store, reviewers):
         key: (key != first, "ada") for key in words
     }
     assert issue_detail(store, LESSON).reported == 1
-    page.get_by_role("link", name="See those reported as failed").click()
+    page.get_by_role("link", name="Reported failed").click()
     expect(page.locator(".row-title")).to_have_attribute("href", re.compile(first))
 
 
@@ -596,3 +596,15 @@ def test_a_live_list_stays_put_on_a_phone_and_says_when_its_server_stops(store, 
             expect(page.get_by_text("Refresh for 3 new turns")).to_be_visible()
             assert page.locator(".list").bounding_box() == before
         expect(page.get_by_text("The server does not answer")).to_be_visible()
+
+
+def test_a_button_gives_the_brief_to_copy(store, reviewers):
+    learn(store, repaired_turns())
+    page = reviewers.open(f"issues/{LESSON}")
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    press(page, "b")
+    button(page, "Copy the brief").click()
+    expect(button(page, "Copied")).to_be_visible()
+    brief = page.request.get(f"{reviewers.address}/v1/issues/{LESSON}/brief").text()
+    assert page.evaluate("navigator.clipboard.readText()") == brief
+    assert '{"user":"Where is order x17?"}' in brief

@@ -29,6 +29,7 @@ COMMANDS = {
     "policies": "Try rules on past traces, or have a model draft them.",
     "report": "Say how the week went, or whether a release is better.",
     "forget": "Erase the words of a user, a conversation or a trace from the store.",
+    "mcp": "Let a coding assistant read issues, reports and turns over MCP.",
     "copy": "Copy a store, as from SQLite to PostgreSQL.",
     "lessons": "Review, export and measure lessons.",
 }

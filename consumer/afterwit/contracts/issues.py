@@ -1,14 +1,16 @@
 """Issues: as `afterwit issues` prints them, as the API gives them, and as the webhook is told of them."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from afterwit.contracts.excerpt import ExcerptCall, ExcerptMessage
+from afterwit.contracts.feedback import Feedback
 from afterwit.contracts.lessons import Example, TrendPoint
 from afterwit.contracts.period import Period
 from afterwit.contracts.reflection import Category, Scope
+from afterwit.contracts.turns import ToolDescription
 
 IssueState = Literal["new", "ongoing", "escalating", "resolved", "regressed", "ignored"]
 IssueOrder = Literal["worst", "harm", "seen", "reported", "cost", "last_seen", "first_seen"]
@@ -209,6 +211,12 @@ class ExportedCase(BaseModel):
         description="The calls that mattered, with their results, to stub tools."
     )
     reply: str | None
+    instructions: str | None = Field(None, description="Null unless the turn gave them and is kept whole.")
+    tools: list[ToolDescription] = []
+    history: list[dict[str, Any]] | None = Field(
+        None, description="The conversation before the request, as OpenAI's chat messages. Null if unknown."
+    )
+    feedback: list[Feedback] = Field([], description="The oldest first.")
     must_not: Forbidden
 
 

@@ -38,7 +38,7 @@ _NAMED: Final = 10
 FAILED_BY: Final = {
     "feedback": "Reported as failed",
     "audit": "Judged failed by the model",
-    "mining": "With a failed call, a loop or a bad end",
+    "mining": "With a failed call, loop, bad end or broken policy",
 }
 TRENDS: Final[dict[IssueTrend, str]] = {
     "began": "Began",

@@ -16,6 +16,8 @@ _RESOLVED = issues.c.state.in_(("resolved", "regressed"))
 _SUMMED = "turns", "reported", "tokens", "cost", "harm"
 # Against recent harm. It orders the issues that have none, and keeps a stray turn below a great one.
 _EARLIER_HARM = 0.01
+# With this many recent turns, an issue comes before any that has stopped.
+_FEWEST_RECENT = 3
 
 
 def by_id(db: Connection, issue_ids: Iterable[str]) -> dict[str, IssueRow]:
@@ -68,8 +70,10 @@ def matching(
         dated = tallies.c.dated.is_(True) & (tallies.c.hour >= recent_hour)
         recent = _sums(query, "turns").where(dated | tallies.c.dated.is_(False)).subquery()
         ordered = found.outerjoin(recent, recent.c.issue_id == issues.c.issue_id)
-        weight = harm_a_turn * func.coalesce(recent.c.turns, 0) + harm * _EARLIER_HARM
-        orders["worst"] = issues.c.closed, issues.c.state != "escalating", weight.desc(), seen.desc()
+        lately = func.coalesce(recent.c.turns, 0)
+        weight = harm_a_turn * lately + harm * _EARLIER_HARM
+        urgency = case((issues.c.state == "escalating", 0), (lately >= _FEWEST_RECENT, 1), else_=2)
+        orders["worst"] = issues.c.closed, urgency, weight.desc(), seen.desc()
     ordered = ordered.order_by(*orders[query.sort], issues.c.issue_id)
     ids = list(db.scalars(ordered.limit(query.limit).offset(query.offset) if paged else ordered))
     if not paged:

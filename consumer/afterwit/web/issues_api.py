@@ -1,4 +1,4 @@
-"""The routes of issues and of feedback."""
+"""The routes of issues, of the report and of feedback."""
 
 import asyncio
 import time
@@ -10,10 +10,14 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
 from afterwit.contracts.events import FEEDBACK
 from afterwit.contracts.issues import IssueDetail, IssuePage, IssueQuery
+from afterwit.contracts.period import Moment
+from afterwit.contracts.report import AgentReport
 from afterwit.learning.history import Refused
 from afterwit.learning.issues import decisions
+from afterwit.learning.issues.brief import brief_of
 from afterwit.learning.issues.catalog import issue_detail, issue_page
 from afterwit.learning.learn import give_feedback
+from afterwit.learning.report import overview
 from afterwit.learning.stored_text import redactor
 from afterwit.runtime.publishing import feedback_record
 from afterwit.store.database import Store
@@ -44,6 +48,11 @@ class IssueDecision(BaseModel):
         return decide(store, issue_id, by=self.by, revision=self.revision)
 
 
+class _ReportQuery(BaseModel, extra="forbid"):
+    agent: str | None = None
+    since: Moment | None = None
+
+
 class _Target(BaseModel):
     reflection_id: str | None = Field(None, strict=True)
 
@@ -62,6 +71,15 @@ class IssuesApi:
 
     async def detail(self, request: web.Request) -> IssueDetail:
         return await asyncio.to_thread(issue_detail, self._store, request.match_info["id"], self._trace_url)
+
+    async def brief(self, request: web.Request) -> web.Response:
+        text = await asyncio.to_thread(brief_of, self._store, request.match_info["id"])
+        return web.Response(text=text, content_type="text/markdown")
+
+    async def report(self, request: web.Request) -> dict[str, list[AgentReport]]:
+        query = _ReportQuery.model_validate({name: value for name, value in request.query.items() if value})
+        since = query.since.timestamp() if query.since else None
+        return {"agents": await asyncio.to_thread(overview, self._store, query.agent, since)}
 
     async def decide(self, request: web.Request) -> IssueDetail:
         given = IssueDecision.model_validate_json(await request.read())

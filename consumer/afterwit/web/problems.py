@@ -20,7 +20,7 @@ def status_and_message(error: Exception) -> tuple[int, str]:
             return error.status, str(error)
         case ValidationError():
             problem = error.errors()[0]
-            return 400, ": ".join([*map(str, problem["loc"]), problem["msg"]])
+            return 400, ": ".join([*map(str, problem["loc"]), problem["msg"].removeprefix("Value error, ")])
         case Unreadable():
             return 400, error.detail
         case NotFound():

@@ -89,6 +89,8 @@ class _Service:
                 ),
                 web.get("/v1/issues", self._api("review", issues.page)),
                 web.get("/v1/issues/{id}", self._api("review", issues.detail)),
+                web.get("/v1/issues/{id}/brief", self._api("review", issues.brief)),
+                web.get("/v1/report", self._api("review", issues.report)),
                 web.post(
                     "/v1/issues/{id}/{action:resolve|ignore|reopen|merge|undo}",
                     self._api("review", issues.decide),

@@ -77,7 +77,7 @@ def percent(share: float | None) -> str:
 
 
 def dollars(amount: float) -> str:
-    return f"${amount:,.2f}" if amount >= 0.1 else f"${amount:.4f}"
+    return f"${amount:,.2f}" if amount >= 0.01 else f"${amount:.4f}"
 
 
 def moment(time: datetime) -> str:

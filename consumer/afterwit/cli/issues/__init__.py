@@ -6,6 +6,7 @@ from afterwit.cli.issues import check, decide, look
 SUBCOMMANDS = {
     "list": Command(look.IssueListOptions, look.list_all),
     "show": Command(look.IssueShowOptions, look.show),
+    "brief": Command(look.BriefOptions, look.brief),
     "resolve": Command(decide.ResolveOptions, decide.resolve),
     "ignore": Command(decide.IgnoreOptions, decide.ignore),
     "reopen": Command(decide.ReopenOptions, decide.reopen),

@@ -3,6 +3,7 @@
 import json
 import sys
 from dataclasses import asdict
+from typing import Annotated
 
 from pydantic import Field
 
@@ -13,10 +14,11 @@ from afterwit.cli.terminal import one_line
 from afterwit.cli.trace_files import FileSettings, TraceFiles
 from afterwit.critique.judge import Pending
 from afterwit.critique.judgment import CLEAN, Judgment
+from afterwit.learning.issues.cases import cases_of
 from afterwit.learning.issues.causes import is_named, known_causes
-from afterwit.learning.issues.regression_tests import Check, Found, cases_of
+from afterwit.learning.issues.regression_tests import Check, Found
 from afterwit.mining import MinedTurn
-from afterwit.settings.base import LogSettings, OutputSettings
+from afterwit.settings.base import CommandLineOnly, LogSettings, OutputSettings
 from afterwit.settings.lessons import StoreSettings
 from afterwit.settings.pipeline import PipelineSettings
 from afterwit.store.database import Store
@@ -30,6 +32,9 @@ class CheckOptions(LogSettings, PipelineSettings, OutputSettings, StoreSettings,
     """Exit 1 if a resolved issue is in these traces, and 2 if it could not look. It changes nothing."""
 
     fail_on_new: bool = Field(False, description="Also exit 1 for an issue that the store does not have.")
+    issue: Annotated[str | None, CommandLineOnly()] = Field(
+        None, description="Look for this issue instead, even if it is not resolved."
+    )
 
 
 def export(options: CaseOptions) -> int:
@@ -50,7 +55,7 @@ async def check(options: CheckOptions) -> int:
 
     configure_logs(options)
     with Store(options.db, create=False) as store:
-        checked = Check(store, options.fail_on_new)
+        checked = Check(store, options.fail_on_new, options.issue)
         async with Pipeline(options.model_copy(update={"critique": "all"})) as pipeline:
             checked.given_policies = {each.id for each in pipeline.policies}
             pipeline.judge.causes.add_all(known_causes(store))
@@ -74,7 +79,7 @@ async def check(options: CheckOptions) -> int:
     for reason in blind_spots:
         print(one_line(f"afterwit: not checked: {reason}", 500), file=sys.stderr)
     new = sum(found.issue_id is None for found in checked.found.values())
-    issues = counted(len(checked.found) - new, "resolved issue")
+    issues = counted(len(checked.found) - new, "issue" if options.issue else "resolved issue")
     issues += f" and {counted(new, 'new issue')}" if options.fail_on_new else ""
     if checked.found or not blind_spots:
         print(f"{issues} in {counted(checked.turns.total(), 'turn')}.", file=sys.stderr)

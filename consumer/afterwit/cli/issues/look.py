@@ -60,6 +60,10 @@ class IssueShowOptions(TraceLinkSettings, OutputSettings, IssueOptions):
     """Show an issue: its rate in each release, whether its fix worked, examples and history."""
 
 
+class BriefOptions(IssueOptions):
+    """Print an issue as Markdown for a coding assistant, with the commands that prove its fix."""
+
+
 def list_all(options: IssueListOptions) -> int:
     given = options.model_dump(include=set(IssueQuery.model_fields) - {"limit"}, exclude_none=True)
     query = IssueQuery(
@@ -148,6 +152,14 @@ def show(options: IssueShowOptions) -> int:
     for heading, lines in sections.items():
         if lines:
             print(f"\n{heading}", *("  " + one_line(line, 1200) for line in lines), sep="\n")
+    return 0
+
+
+def brief(options: BriefOptions) -> int:
+    from afterwit.learning.issues.brief import brief_of
+
+    with Store(options.db, create=False) as store:
+        print(brief_of(store, options.issue_id), end="")
     return 0
 
 

@@ -11,8 +11,8 @@ from afterwit.cli.pipes import is_pipe
 from afterwit.cli.policies.trial import TraceOptions, in_all, mine_files
 from afterwit.cli.terminal import one_line
 from afterwit.errors import Stop
+from afterwit.learning.issues.cases import cases_of
 from afterwit.learning.issues.catalog import find
-from afterwit.learning.issues.regression_tests import cases_of
 from afterwit.llm.model import Model
 from afterwit.mining import MinedTurn
 from afterwit.policies.drafting import AgentSample, Draft, Drafter, comment, toml_lines

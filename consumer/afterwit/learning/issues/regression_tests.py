@@ -1,36 +1,20 @@
-"""Keeps a fix fixed: an issue's examples as test cases, and a check of a test run for resolved issues."""
+"""Keeps a fix fixed: a check of a test run for resolved issues."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from afterwit.contracts.excerpt import Excerpt
-from afterwit.contracts.issues import ExportedCase, Forbidden
 from afterwit.contracts.reflection import Reflection
-from afterwit.learning.issues.catalog import issue_detail
+from afterwit.learning.issues.catalog import find
 from afterwit.learning.issues.causes import is_named
 from afterwit.learning.issues.filing import IssueIndex, Merges, sightings_in
 from afterwit.mining.signatures.recipe import signature_of
 from afterwit.mining.violations import UNCHECKED_BECAUSE
 from afterwit.store import issues as issue_rows
-from afterwit.store import traffic, turns
+from afterwit.store import traffic
 from afterwit.store.database import Store
 
 _TRACES_NAMED = 5
-
-
-def cases_of(store: Store, issue_id: str) -> list[ExportedCase]:
-    issue = issue_detail(store, issue_id)
-    digests = [turns.digest_of_turn(example.reflection_id) for example in issue.examples]
-    with store.reading() as db:
-        records = turns.records_of(db, digests)
-    cases = []
-    for digest, example in zip(digests, issue.examples, strict=True):
-        excerpt = Reflection.model_validate_json(records[digest]).excerpt if digest in records else None
-        turn = dict(example) | dict(excerpt or Excerpt())
-        must_not = Forbidden(**dict(issue), error=example.error)
-        cases.append(ExportedCase(**turn, issue_id=issue.issue_id, agent=issue.agent, must_not=must_not))
-    return cases
 
 
 @dataclass
@@ -50,10 +34,10 @@ class Found:
 class Check:
     """Looks for resolved issues in a test run's turns, whatever their release, and notes its blind spots.
 
-    An issue that has regressed was resolved too.
+    An issue that has regressed was resolved too. `only` names one issue to look for instead, in any state.
     """
 
-    def __init__(self, store: Store, new_too: bool) -> None:
+    def __init__(self, store: Store, new_too: bool, only: str | None = None) -> None:
         self.found: dict[tuple[str, str], Found] = {}
         self.turns: Counter[str] = Counter()
         self.given_policies: set[str] = set()
@@ -63,7 +47,7 @@ class Check:
         self._unjudged: Counter[str] = Counter()
         self._untitled: Counter[str] = Counter()
         with store.reading() as db:
-            self._resolved = issue_rows.resolved(db)
+            self._resolved = [find(db, only)] if only else issue_rows.resolved(db)
             self._known_agents = {*traffic.turns_by_agent(db), *issue_rows.agents(db)}
             merges = Merges(db)
             members = issue_rows.by_id(db, merges.merged()).values()

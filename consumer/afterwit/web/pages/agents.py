@@ -7,6 +7,7 @@ from afterwit.contracts.period import Period
 from afterwit.contracts.report import AgentReport
 from afterwit.learning.issues.catalog import issue_page
 from afterwit.learning.report import overview, release_history, release_report
+from afterwit.learning.window import DAY
 from afterwit.web.pages.lessons import harm_notices
 from afterwit.web.pages.visit import Rendering, Visit
 
@@ -21,7 +22,10 @@ class _Releases(BaseModel):
 def show_all(visit: Visit) -> Rendering:
     reports = sorted(overview(visit.store, since=_since(visit)), key=_urgency)
     worst = issue_page(visit.store, IssueQuery(limit=_WORST_ISSUES))
-    return Rendering("overview.html", {"reports": reports, "worst": worst, "harmful": harm_notices(visit)})
+    now = visit.store.now()
+    newest = max((each.last_turn.timestamp() for each in reports if each.last_turn), default=now)
+    context = {"reports": reports, "worst": worst, "quiet_days": max(0, int((now - newest) // DAY))}
+    return Rendering("overview.html", context | {"harmful": harm_notices(visit)})
 
 
 def show_one(visit: Visit) -> Rendering:

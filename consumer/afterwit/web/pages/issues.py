@@ -3,6 +3,7 @@
 from typing import Literal
 
 from afterwit.contracts.issues import IssueQuery
+from afterwit.learning.issues.brief import brief_of
 from afterwit.learning.issues.catalog import (
     agents_and_releases,
     issue_counts,
@@ -49,6 +50,7 @@ def show_one(visit: Visit) -> Rendering:
     store = visit.store
     issue = issue_detail(store, visit.id, visit.settings.trace_url)
     lesson = lesson_detail(store, issue.lesson_id) if issue.lesson_id else None
+    marks = charts.marks_of(issue.releases, issue.history, lesson.history if lesson else [])
     others = issue_page(store, IssueQuery(agent=issue.agent, limit=_MERGE_CHOICES)).issues
     return Rendering(
         "issue.html",
@@ -57,10 +59,15 @@ def show_one(visit: Visit) -> Rendering:
             "lesson": lesson,
             "left_out": lessons_left_out(visit, [lesson] if lesson else []),
             "cases": cases_of(visit, issue.examples, issue.signature, issue.tool),
-            "marks": charts.marks_of(issue.releases, issue.history, lesson.history if lesson else []),
+            "marks": sorted(marks + charts.policy_marks(issue.policy_detail)),
             "others": [each for each in others if each.issue_id != issue.issue_id],
         },
     )
+
+
+def show_brief(visit: Visit) -> Rendering:
+    issue = issue_detail(visit.store, visit.id)
+    return Rendering("brief.html", {"issue": issue, "brief": brief_of(visit.store, issue.issue_id)})
 
 
 def decide(visit: Visit) -> Redirect:

@@ -67,6 +67,7 @@ class Site:
             "/sign-in": (lambda _: Redirect(""), None),
             "/issues": (issues.show_list, None),
             "/issues/{id}": (issues.show_one, issues.decide),
+            "/issues/{id}/brief": (issues.show_brief, None),
             "/turns": (turns.show_list, None),
             "/turns/{id:[^/]+}": (turns.show_one, turns.mark),
             "/next-turn": (turns.show_next, None),

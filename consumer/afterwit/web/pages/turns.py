@@ -105,8 +105,8 @@ def mark(visit: Visit) -> Redirect:
     if give_feedback(visit.store, feedback_record(encode_event(event), redactor()), key) != "joined":
         raise Refused("this turn has left the window, so feedback on it counts toward nothing")
     if walk.place is None:
-        return Redirect(address("turns", key, marked=key))
-    return Redirect(address("next-turn", **dict(walk) | {"marked": key}))
+        return Redirect(address("turns", key, marked=key), (key, 0))
+    return Redirect(address("next-turn", **dict(walk) | {"marked": key}), (key, 0))
 
 
 def cases_of(
