@@ -6,7 +6,7 @@ equal draws that the weighted ones are worth.
 """
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import groupby
 from operator import attrgetter
 from typing import NamedTuple, TypeVar
@@ -26,6 +26,7 @@ ALL_TIME = 10**9
 Z_95, Z_99 = 1.96, 2.58
 
 _place = attrgetter("version", "dated", "hour")
+_SUMMED = {*Counts.__struct_fields__} - {"version", "dated", "hour"}
 
 
 class Sample(msgspec.Struct, frozen=True):
@@ -138,21 +139,32 @@ def measures_of(
         some = [issue for issue in issues if (issue.examiner == AUDIT.name) == is_audit]
         if not some:
             continue
-        agents = {issue.turn_agent for issue in some}
+        agents = {agent for issue in some for agent in issue.turn_agents}
         turns = traffic.of_agents(db, agents, traffic.ALL, *periods)
         unjudged = traffic.of_agents(db, agents if is_audit else (), traffic.NO_VERDICT)
         seen = counts.of_issues(db, (issue.issue_id for issue in some), *periods)
         for issue in some:
-            examiner, cells = EXAMINERS[issue.examiner], turns[issue.turn_agent]
+            examiner, cells = EXAMINERS[issue.examiner], pooled(issue, turns)
             if examiner.policy:
-                subset = traffic.examined_by(examiner.policy)
-                cells = _examined_only(
-                    cells, traffic.of_agents(db, [issue.turn_agent], subset, *periods)[issue.turn_agent]
+                examined = traffic.of_agents(
+                    db, issue.turn_agents, traffic.examined_by(examiner.policy), *periods
                 )
-            measures[issue.issue_id] = Measure(
-                examiner, cells, seen[issue.issue_id], unjudged[issue.turn_agent]
-            )
+                cells = _examined_only(cells, pooled(issue, examined))
+            measures[issue.issue_id] = Measure(examiner, cells, seen[issue.issue_id], pooled(issue, unjudged))
     return measures
+
+
+def pooled(issue: IssueRow, by_agent: Mapping[str, Sequence[Counts]]) -> Sequence[Counts]:
+    """The turns of all the agents that the issue occurs in, with one cell for each release and time."""
+    if not issue.other_agents:
+        return by_agent[issue.turn_agent]
+    cells = sorted((cell for agent in issue.turn_agents for cell in by_agent[agent]), key=_place)
+    sums = []
+    for _, group in groupby(cells, _place):
+        alike = list(group)
+        totals = {name: sum(getattr(each, name) for each in alike) for name in _SUMMED}
+        sums.append(msgspec.structs.replace(alike[0], **totals))
+    return sums
 
 
 def _examined_only(cells: Sequence[Counts], examined: Sequence[Counts]) -> list[Counts]:

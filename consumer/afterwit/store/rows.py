@@ -218,6 +218,8 @@ class IssueRow(Row, kw_only=True):
     agent: str
     turn_agent: str
     """Whose turns it occurs in, where `agent` is one role among several."""
+    other_agents: str | None = None
+    """Those in whose turns the same role has had it too, as a JSON list."""
     signature: str
     kind: str = "failure"
     failure_mode: str | None = None
@@ -269,6 +271,10 @@ class IssueRow(Row, kw_only=True):
     announced: bool = False
     recurred: bool = False
     """Whether a turn had it after its fix, so that any new turn can change its state."""
+
+    @property
+    def turn_agents(self) -> list[str]:
+        return [self.turn_agent, *msgspec.json.decode(self.other_agents or "[]")]
 
 
 class Alias(Row):

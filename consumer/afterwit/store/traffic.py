@@ -154,7 +154,7 @@ def turns_by_subset(db: Connection, agent: str, subsets: list[str]) -> dict[str,
 
 
 def earlier_in_later_hours(
-    db: Connection, agent: str, issue_ids: list[str] | None, time: float, last_turn: int
+    db: Connection, agents: list[str], issue_ids: list[str] | None, time: float, last_turn: int
 ) -> Iterator[tuple[TurnRow, int]]:
     """The turns in the hour of `time` or a later one that still came before it, and how many are alike.
 
@@ -162,7 +162,7 @@ def earlier_in_later_hours(
     those with one of these issues. Each row has only what is counted.
     """
     table, number = (occurrences, occurrences.c.turn) if issue_ids else (turns, turns.c.number)
-    own = occurrences.c.issue_id.in_(issue_ids) if issue_ids else turns.c.agent == agent
+    own = occurrences.c.issue_id.in_(issue_ids) if issue_ids else turns.c.agent.in_(agents)
     hour, dated, was_learned = int(time // 3600), table.c.dated, number <= last_turn
     names = ["version", "dated", "hour", "unread", "weight", "passed"]
     names += [] if issue_ids else ["verdict", "troubled", "policies"]

@@ -4,7 +4,7 @@ import pytest
 
 from afterwit.learning.issues.catalog import all_issues, issue_detail
 from afterwit.learning.issues.causes import known_causes
-from afterwit.learning.issues.decisions import merge
+from afterwit.learning.issues.decisions import merge, resolve
 from afterwit.learning.issues.filing import issue_id_of
 from afterwit.learning.learn import learn
 from afterwit.learning.lessons.catalog import lesson_detail, list_lessons
@@ -117,3 +117,18 @@ def test_verdicts_are_compared_with_feedback_and_those_that_saw_it_are_told_apar
         "blind_agreed": 2,
     }
     assert "agrees with feedback in 3 of 5 turns" in call("issues", "show", CAUSE, "--db", store.path).stdout
+
+
+@pytest.mark.parametrize("batches", [1, 2])
+def test_a_role_that_serves_two_agents_has_its_rate_in_the_turns_of_both(store, batches):
+    def turns(agent, failing, name="before"):
+        failures = ([failure(agent="helper")] * (n < failing) for n in range(60))
+        return [reflection(f"{name}-{agent}-{n}", *each, agent=agent) for n, each in enumerate(failures)]
+
+    shop, bank, issue_id = turns("shop", 10), turns("bank", 20), issue_id_of("helper", "sig-lookup")
+    for batch in [shop + bank] if batches == 1 else [shop, bank]:
+        learn(store, batch)
+    resolve(store, issue_id, "ada")
+    learn(store, turns("bank", 0, "after"))
+    fix = issue_detail(store, issue_id).fix
+    assert (fix.before.rate, fix.before.turns, fix.after.turns) == (0.25, 120, 60)

@@ -17,6 +17,7 @@ from afterwit.store.rows import Alias, IssueRow
 from afterwit.text.plain import storable
 
 LONGEST_NAME = 200
+_MOST_AGENTS_OF_A_ROLE = 100
 
 # Keeps issues ranked by their count where reflections carry no priority.
 _LEAST_HARM = 0.01
@@ -121,6 +122,8 @@ class IssueIndex:
             issue_rows.save(
                 self._db, [renamed], "turn_agent", "kind", "tool", "title", "words", "migrated_title"
             )
+        if turn_agent != issue.turn_agent:
+            self._share(issue, turn_agent)
         sighting.issue_id = issue.issue_id
 
     def save(self) -> list[IssueRow]:
@@ -130,6 +133,13 @@ class IssueIndex:
         issue_rows.add_aliases(self._db, self._aliases)
         self._opened, self._aliases = [], []
         return opened
+
+    def _share(self, issue: IssueRow, turn_agent: str) -> None:
+        """A role can serve several agents, and its rate is then of all their turns."""
+        others = issue.turn_agents[1:]
+        if turn_agent not in others and len(others) < _MOST_AGENTS_OF_A_ROLE:
+            issue.other_agents = msgspec.json.encode([*others, turn_agent]).decode()
+            issue_rows.save(self._db, [issue], "other_agents")
 
     def _load(self, ids: set[str]) -> None:
         named = issue_rows.named_by(self._db, ids - self._named.keys())

@@ -21,6 +21,7 @@ from afterwit.learning.rates import (
     describe,
     may_be_hidden,
     measures_of,
+    pooled,
 )
 from afterwit.learning.releases import Releases
 from afterwit.learning.window import HOUR, moment_of
@@ -160,8 +161,10 @@ class FixEvidence:
 
     def _masked(self) -> int:
         """The examined turns since the fix whose failure was put down to other trouble, such as an outage."""
-        agent, subset = self._issue.turn_agent, traffic.FAILED_IN_TROUBLE
-        _, after = self._split(traffic.of_agents(self._db, [agent], subset)[agent], subset=subset)
+        issue, subset = self._issue, traffic.FAILED_IN_TROUBLE
+        _, after = self._split(
+            pooled(issue, traffic.of_agents(self._db, issue.turn_agents, subset)), subset=subset
+        )
         return sum(map(self._after.examiner.examined_in, after))
 
     def _successors(self) -> list[IssueRow]:
@@ -205,8 +208,8 @@ class FixEvidence:
         before, hour = [each for each in cells if each.hour < at // HOUR], at // HOUR
         after = {(each.version, each.dated, each.hour): replace(each) for each in cells if each.hour >= hour}
         earlier: defaultdict[object, Counts] = defaultdict(Counts)
-        examiner, agent = EXAMINERS[self._issue.examiner], self._issue.turn_agent
-        alike = traffic.earlier_in_later_hours(self._db, agent, issue_ids, at, last_turn) if after else ()
+        examiner, agents = EXAMINERS[self._issue.examiner], self._issue.turn_agents
+        alike = traffic.earlier_in_later_hours(self._db, agents, issue_ids, at, last_turn) if after else ()
         for turn, count in alike:
             if examiner.policy and not issue_ids:
                 turn.unread = not examiner.applies_to(turn)
