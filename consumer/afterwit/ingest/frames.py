@@ -28,7 +28,7 @@ def split_requests(chunks: Iterator[bytes], length_prefixed: bool) -> Iterator[t
                     skipping = max(0, size - len(buffer))
                     yield Fault(number, "too_large", f"an OTLP request {TOO_LARGE}")
                 elif size <= len(buffer):
-                    yield number, bytes(buffer[4 if length_prefixed else 0 : size])
+                    yield number, bytes(memoryview(buffer)[4 if length_prefixed else 0 : size])
                 else:
                     break
                 del buffer[:size]

@@ -94,7 +94,7 @@ def without_doubles(nodes: list[Node]) -> list[Node]:
             _complete(parent.span, span)
         else:
             groups[span.role, span.tool][span.source].append(node)
-    for sources in groups.values():
+    for sources in (sources for sources in groups.values() if len(sources) > 1):
         best = max(sources.values(), key=_worth)
         starts = [node.span.start_ns for node in best]
         ends = list(accumulate((node.span.end_ns for node in best), max))

@@ -63,7 +63,7 @@ def best_error(error: str, *other_accounts: str | None) -> str:
 
 
 def _exception(span: RawSpan) -> dict[str, Any]:
-    return next((attributes for name, attributes in reversed(span.events) if name == "exception"), {})
+    return dict(span.events).get("exception", {})  # The last one.
 
 
 def _exception_name(span: RawSpan) -> str:

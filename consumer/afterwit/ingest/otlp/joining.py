@@ -14,9 +14,10 @@ _CONTENT = (
 
 def joined(spans: Spans) -> Spans:
     """Changes the spans that it is given."""
-    _join_logs(spans)
-    _join_mcp_calls(spans)
-    _drop_bystanders(spans)
+    if any(span.via for span in spans.values()):
+        _join_logs(spans)
+        _join_mcp_calls(spans)
+        _drop_bystanders(spans)
     return _with_run(spans)
 
 

@@ -72,7 +72,9 @@ def read_message(document: Any, default_role: str) -> Message:
 
 def joined(responses: Sequence[Any] | None) -> Message:
     """One response, though some APIs give each of its calls as a message."""
-    messages = [read_message(document, "assistant") for document in responses or ()]
+    if not responses:
+        return Message("assistant")
+    messages = [read_message(document, "assistant") for document in responses]
     if len(messages) == 1:
         return messages[0]
     return Message(
@@ -80,7 +82,7 @@ def joined(responses: Sequence[Any] | None) -> Message:
         "\n".join(message.text for message in messages if message.text),
         [call for message in messages for call in message.calls],
         [result for message in messages for result in message.results],
-        messages[-1].finish_reason if messages else None,
+        messages[-1].finish_reason,
         not_understood_in(messages),
     )
 
@@ -162,7 +164,7 @@ def exchanges(sent: Sequence[Any]) -> list[Exchange]:
 def result_text(content: Any) -> str | None:
     """A result as the model read it: the text inside content blocks, or else the value itself."""
     blocks = _blocks(content)
-    plain = plain_result(blocks)
+    plain = blocks and plain_result(blocks)
     return event_text(content if plain is blocks else plain)
 
 
@@ -172,12 +174,15 @@ def _visible(value: Any) -> Any:
 
 def _blocks_in_text(text: str) -> list[dict[str, Any]]:
     """A reply may be a JSON list of the application's own objects, which is text like any other."""
-    blocks = _blocks(text)
+    if not (blocks := _blocks(text)):
+        return []
     found = (part for block in blocks for part in read_block(block))
     is_own = all(isinstance(part, NotUnderstood) and not ABOUT_TOOLS.search(part.what) for part in found)
-    return [] if blocks and is_own and any(read_block(blocks[0])) else blocks
+    return [] if is_own and any(read_block(blocks[0])) else blocks
 
 
 def _blocks(content: Any) -> list[dict[str, Any]]:
+    if isinstance(content, str) and not content.lstrip().startswith("["):
+        return []  # Saves parsing an object.
     items = as_list(content)
     return items if all(isinstance(item, dict) and item.keys() & _BLOCK_KEYS for item in items) else []

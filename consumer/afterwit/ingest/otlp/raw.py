@@ -1,8 +1,10 @@
 """A decoded span, and tolerant access to values whose shape no convention guarantees."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from functools import lru_cache
+from typing import Any, TypeVar
 
 from afterwit.contracts.events import read_text
 from afterwit.text.values import NotJson, read_json, unpacked
@@ -13,6 +15,9 @@ NO_DETAIL = "failed; the span does not say why"
 STATUS_ERROR = 2
 _ENTRY_KINDS = (2, 5)  # A server's and a consumer's.
 _HAS_REMOTE_PARENT = 0x200
+_LONGEST_KEYS = 5_000
+
+T = TypeVar("T")
 
 
 @dataclass(slots=True)
@@ -96,10 +101,25 @@ def event_text(value: Any) -> str | None:
 
 def numbered(attributes: dict[str, Any], prefix: str) -> list[dict[str, Any]]:
     """Gathers a flattened list: `PREFIX0.role` and `PREFIX1.role` give two items with a `role`."""
-    items: dict[int, dict[str, Any]] = {}
-    for key, value in attributes.items():
+    return [
+        {name: attributes[key] for name, key in item.items()} for item in _items(tuple(attributes), prefix)
+    ]
+
+
+def by_keys(work: Callable[[tuple[str, ...], str], T]) -> Callable[[tuple[str, ...], str], T]:
+    """Remembers what follows from the names of a span's attributes, which recur from span to span."""
+    remembered = lru_cache(maxsize=512)(work)
+    return lambda keys, name: (work if len("".join(keys)) + len(name) > _LONGEST_KEYS else remembered)(
+        keys, name
+    )
+
+
+@by_keys
+def _items(keys: tuple[str, ...], prefix: str) -> list[dict[str, str]]:
+    items: dict[int, dict[str, str]] = {}
+    for key in keys:
         if key.startswith(prefix):
             index, _, rest = key[len(prefix) :].partition(".")
             if index.isdecimal() and len(index) < 10:
-                items.setdefault(int(index), {})[rest] = value
+                items.setdefault(int(index), {})[rest] = key
     return [items[index] for index in sorted(items)]

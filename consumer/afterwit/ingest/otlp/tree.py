@@ -72,9 +72,11 @@ def _heads(spans: dict[str, SpanEvent]) -> list[tuple[Node, SpanEvent]]:
     for span in ordered:
         children.setdefault(span.parent_span_id if span.parent_span_id in spans else None, []).append(span)
     heads = []
-    seen = set()
+    seen: set[str] = set()
     # What no top span reaches is in a cycle of parents, which is broken at its earliest span.
     for outermost in (*children.get(None, ()), *ordered):
+        if len(seen) == len(spans):
+            break
         stack: list[tuple[SpanEvent, Node | None]] = [(outermost, None)]
         while stack:
             span, parent = stack.pop()

@@ -15,7 +15,7 @@ from afterwit.ingest.otlp.dialects import (
     vercel,
 )
 from afterwit.ingest.otlp.dialects.reading import Dialect, Reading
-from afterwit.ingest.otlp.raw import RawSpan, event_text, unquoted
+from afterwit.ingest.otlp.raw import RawSpan, by_keys, event_text, unquoted
 
 # A span often speaks several dialects. For each fact, the first that states it is believed.
 FRAMEWORKS: tuple[Dialect, ...] = (mcp, adk, dspy, llamaindex, vercel, langfuse, langsmith, mlflow, sentry)
@@ -35,8 +35,8 @@ def user_of(span: RawSpan) -> str | None:
 
 
 def read_span(span: RawSpan) -> Reading:
-    marks = {key.partition(".")[0] for key in span.attributes} | {span.scope}
-    shared, own = (_read(span, marks, dialects) for dialects in (CONVENTIONS, FRAMEWORKS))
+    conventions, frameworks = _spoken(tuple(span.attributes), span.scope)
+    shared, own = _read(span, conventions), _read(span, frameworks)
     reading = shared | own
     # The conventions have a schema for messages, where a framework dumps its own objects.
     if "messages" in shared:
@@ -50,9 +50,17 @@ def read_span(span: RawSpan) -> Reading:
     return reading
 
 
-def _read(span: RawSpan, marks: set[str], dialects: tuple[Dialect, ...]) -> Reading:
-    facts: dict[str, object] = {}
-    for dialect in dialects:
-        if not marks.isdisjoint(dialect.MARKS):
-            facts = {name: value for name, value in dialect.read(span).items() if value is not None} | facts
-    return facts  # type: ignore[return-value]
+@by_keys
+def _spoken(keys: tuple[str, ...], scope: str) -> list[list[Dialect]]:
+    """The conventions and the frameworks that may say something of such a span, the most believed last."""
+    marks = {key.partition(".")[0] for key in keys} | {scope}
+    return [
+        [dialect for dialect in reversed(dialects) if not marks.isdisjoint(dialect.MARKS)]
+        for dialects in (CONVENTIONS, FRAMEWORKS)
+    ]
+
+
+def _read(span: RawSpan, dialects: list[Dialect]) -> Reading:
+    return {  # type: ignore[return-value]
+        name: value for each in dialects for name, value in each.read(span).items() if value is not None
+    }

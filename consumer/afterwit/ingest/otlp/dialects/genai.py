@@ -20,7 +20,7 @@ _MESSAGE_EVENTS: Final = {f"gen_ai.{role}.message": role for role in ("system", 
 
 def read(span: RawSpan) -> Reading:
     operation = span.get("gen_ai.operation.name")
-    events = _message_events(span)
+    events = _message_events(span) if span.events or "events" in span.attributes else []
     told = [{"role": _MESSAGE_EVENTS[name], **body} for name, body in events if name in _MESSAGE_EVENTS]
     chosen = [_chosen(body) for name, body in events if name == "gen_ai.choice" and not body.get("index")]
     # LangSmith keeps any function's input and output under the old names.
