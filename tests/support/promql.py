@@ -36,7 +36,7 @@ class Query:
 
     @property
     def labels(self):
-        grouped = {label for labels in _GROUPING.findall(self.text) for label in labels.split(", ")}
+        grouped = {label for labels in _GROUPING.findall(self.text) for label in labels.split(", ") if label}
         return grouped | set(_SHOWN_LABEL.findall(self.shown))
 
 

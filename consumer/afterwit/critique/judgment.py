@@ -11,7 +11,7 @@ from afterwit.mining import MinedTurn
 from afterwit.mining.feedback import UNEXPLAINED, as_reported
 from afterwit.mining.findings import work_out_findings
 from afterwit.mining.priority import priority_of
-from afterwit.mining.violations import PolicyResults
+from afterwit.mining.violations import VIOLATION, PolicyResults
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,28 +83,30 @@ def reflection_of(mined: MinedTurn, judgment: Judgment = CLEAN) -> Reflection:
     if reflection.verdict == "passed" and not reflection.findings:
         reflection.has_proposal, reflection.proposed_change, reflection.impact_assessment = False, None, None
     if mined.policies:
-        _add_policies(reflection, mined.policies)
+        add_policies(reflection, mined.policies)
     return reflection
 
 
-def _add_policies(reflection: Reflection, policies: PolicyResults) -> None:
+def add_policies(reflection: Reflection, policies: PolicyResults) -> None:
+    """They take the place of any that it has."""
     reflection.policies_checked, reflection.policies_unchecked = policies.checked, policies.unchecked
     reflection.policy_versions = policies.versions
-    if not policies.violations:
+    former = {each.signature for each in reflection.findings if each.kind == VIOLATION}
+    if not (policies.violations or former):
         return
-    reflection.signals = [*reflection.signals, *policies.signals]
+    signals = [*(each for each in reflection.signals if each.name != VIOLATION), *policies.signals]
+    signature = None if reflection.signature in former else reflection.signature
     if reflection.feedback:
-        reflection.signals, reflection.signature = as_reported(
-            reflection.feedback, reflection.signals, reflection.failure_path, reflection.signature
-        )
-    reflection.priority = priority_of(sum(signal.weight for signal in reflection.signals))
-    reflection.signature = reflection.signature or policies.violations[0].signature
+        signals, signature = as_reported(reflection.feedback, signals, reflection.failure_path, signature)
+    chief = next((each.signature for each in policies.violations), None)
+    reflection.signals, reflection.signature = signals, signature or chief
+    reflection.priority = priority_of(sum(signal.weight for signal in signals))
     reflection.findings = policies.violations
     reflection.findings = work_out_findings(reflection)
-    is_chief = reflection.signature == policies.violations[0].signature
-    if reflection.source == "none" or (reflection.source == "rules" and is_chief):
+    if reflection.source == "none" or (reflection.source == "rules" and signature in (None, chief)):
         reason = "no_model" if reflection.source == "none" else reflection.reason
-        for name, value in judged_fields(Judgment("rules", reason, propose(reflection))).items():
+        judgment = Judgment("rules", reason, propose(reflection)) if reflection.signature else CLEAN
+        for name, value in judged_fields(judgment, reflection.unread).items():
             setattr(reflection, name, value)
 
 

@@ -77,6 +77,16 @@ class PolicyResults(msgspec.Struct, frozen=True, gc=False):
             violations, reflection.policies_checked, reflection.policies_unchecked, reflection.policy_versions
         )
 
+    def updated(self, newer: "PolicyResults") -> "PolicyResults":
+        """Of a policy that both have, the newer result counts."""
+        replaced = newer.versions
+        return PolicyResults(
+            [each for each in self.violations if each.policy not in replaced] + newer.violations,
+            [each for each in self.checked if each not in replaced] + newer.checked,
+            [each for each in self.unchecked if each.policy not in replaced] + newer.unchecked,
+            self.versions | replaced,
+        )
+
     @property
     def signals(self) -> list[Signal]:
         return [

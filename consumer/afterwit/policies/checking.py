@@ -6,11 +6,10 @@ Calls count in the order in which they were requested, so of two parallel calls 
 import time
 from bisect import bisect_left
 from collections import deque
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from functools import cached_property
 from operator import attrgetter
-from typing import Any, Final
+from typing import Any, Final, NamedTuple
 
 from afterwit.contracts import events
 from afterwit.contracts.reflection import TelemetryRef, UncheckedPolicy
@@ -43,7 +42,8 @@ class Scene:
 
     @cached_property
     def history(self) -> History | None:
-        return history_of(self.turn)
+        may_have_one = any(b'"history"' in each.record for each in (self.turn.events[0], *self.activity.talk))
+        return history_of(self.turn) if may_have_one else None
 
     def blind_spot(self, policy: Policy) -> str | None:
         """Why the policy cannot be evaluated anywhere in this turn."""
@@ -138,18 +138,17 @@ class Scene:
         return Evaluator([])
 
 
-@dataclass(slots=True)
-class _Work:
+class _Work(NamedTuple):
     policy: Policy
     check: Check
-    points: deque[Call | None] = field(default_factory=deque)
+    points: deque[Call | None]
+    """The calls that are yet to be checked. None is the reply."""
 
 
 def check_turn(policies: Sequence[Policy], turn: Turn, activity: Activity, miner: Miner) -> list[Check]:
     """One for each policy that binds the turn's agent, or a role that made a call in it."""
     scene = Scene(turn, activity, miner)
-    works = list(_plan(policies, scene))
-    waiting = deque(work for work in works if work.points)
+    checks, waiting = _plan(policies, scene)
     deadline = time.thread_time() + MOST_SECONDS if waiting else 0
     # They take turns, so that a costly policy cannot starve the rest.
     while waiting and (now := time.thread_time()) < deadline:
@@ -161,33 +160,30 @@ def check_turn(policies: Sequence[Policy], turn: Turn, activity: Activity, miner
             waiting.append(work)
     for work in waiting:
         _give_up(work.check, "error", f"the turn's policies took over {MOST_SECONDS} s")
-    return [work.check for work in works]
+    return checks
 
 
-def _plan(policies: Sequence[Policy], scene: Scene) -> Iterator[_Work]:
+def _plan(policies: Sequence[Policy], scene: Scene) -> tuple[list[Check], deque[_Work]]:
     agent = scene.activity.agent or events.DEFAULT_AGENT
-    kinds = {(call.request.agent or agent, call.tool) for call in scene.calls}
-    roles = sorted({role for role, _ in kinds} - {agent})
+    tools = {call.tool for call in scene.calls}
+    roles = sorted({call.request.agent or agent for call in scene.calls} - {agent})
+    checks, works = [], deque[_Work]()
     for policy in policies:
-        if policy.binds(agent):
-            bound, covered = agent, {kind for kind in kinds if policy.covers(kind[1])}
-        elif not policy.is_about_the_reply and (own := list(filter(policy.binds, roles))):
-            bound, covered = own[0], {kind for kind in kinds if kind[0] in own and policy.covers(kind[1])}
-        else:
+        bound = [agent] if policy.binds(agent) else list(filter(policy.binds, roles))
+        if not bound or (policy.is_about_the_reply and bound != [agent]):
             continue
-        applies = bool(covered) or policy.is_about_the_reply
-        work = _Work(policy, Check(policy.id, policy.text, policy.version, bound, applies))
+        points: list[Call | None] = [None] * policy.is_about_the_reply
+        if covered := set(filter(policy.covers, tools)):
+            calls = (call for call in scene.calls if call.tool in covered)
+            points += (call for call in calls if bound == [agent] or call.request.agent in bound)
+        checks.append(check := Check(policy.id, policy.text, policy.version, bound[0], bool(points)))
         if reason := scene.blind_spot(policy):
-            _give_up(work.check, reason)
-        elif policy.is_about_the_reply:
-            work.points.append(None)
-        elif covered:
-            work.points += (
-                call for call in scene.calls if (call.request.agent or agent, call.tool) in covered
-            )
+            _give_up(check, reason)
+        elif points:
+            works.append(_Work(policy, check, deque(points)))
         if scene.activity.unread:
-            _give_up(work.check, "unread")
-        yield work
+            _give_up(check, "unread")
+    return checks, works
 
 
 def _evaluate(work: _Work, scene: Scene) -> None:

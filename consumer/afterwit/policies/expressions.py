@@ -80,9 +80,10 @@ def as_value(given: Any) -> Any:
     """Arguments or a result, with JSON text parsed."""
     if isinstance(given, str):
         try:
-            return whole(read_json(given))
+            value = read_json(given)
         except NotJson:
-            pass
+            return whole(given)
+        return whole(value) if "\\u" in given or "\0" in given else value
     return whole(given)
 
 

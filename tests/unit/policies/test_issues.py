@@ -110,6 +110,22 @@ def test_a_check_passes_only_where_the_resolved_policy_looked(fleet, amount, giv
     assert said in result.stderr
 
 
+def test_turns_that_were_learned_before_a_policy_or_its_edit_are_counted_again(tmp_path, policy_file):
+    fleet = Fleet(tmp_path, tmp_path / "store.db", policy_file)
+    turns = fleet.turns("1", [60, 45, 5, 5])
+    fleet.learn(turns)
+    fleet.learn([[feedback("t1-0")]])
+    for _ in range(2):
+        fleet.learn(turns, policy("args.amount < 40"))
+    assert (fleet.rates(), fleet.issue()["reported"]) == ({"1": (4, 4, 0.5)}, 1)
+    assert all(each["has_excerpt"] for each in fleet.issue()["examples"])
+    fleet.learn(turns, policy())
+    fleet.learn(turns, policy("true", name="another"))
+    fleet.learn(turns)
+    assert fleet.rates() == {"1": (4, 4, 0.25)}
+    assert [each["trace_id"] for each in fleet.issue()["examples"]] == ["t1-0"]
+
+
 def test_a_draft_for_an_issue_is_shown_its_examples(fleet):
     drafted = {"id": "total", "tools": ["issue_refund"], "text": TEXT, "require": WITHIN_TOTAL}
     with ScriptedModel({"policies": [drafted]}) as model:
