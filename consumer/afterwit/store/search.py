@@ -6,11 +6,11 @@ from collections.abc import Iterable, Mapping
 from itertools import islice, pairwise
 from typing import Any, Final
 
-from sqlalchemy import Connection, column, func, literal, select, table
+from sqlalchemy import Connection, column, func, literal, literal_column, select, table
 
 from afterwit.store import sql
 from afterwit.store.rows import WordsRow
-from afterwit.store.tables import LANGUAGE, searched, words
+from afterwit.store.tables import words
 
 _MOST_WORDS: Final = 20_000
 _MOST_ASKED: Final = 32
@@ -55,9 +55,8 @@ def turns_with(db: Connection, text: str) -> Any:
     if db.dialect.name == "sqlite":
         phrases = " ".join(f'"{word}"' for word in asked or [""])
         return select(_FTS5.c.rowid).where(_FTS5.c.words_index.match(phrases))
-    found = select(words.c.turn).where(searched.op("@@")(func.plainto_tsquery(LANGUAGE, " ".join(asked))))
-    # Or a page's limit would tempt the planner to parse one turn's words after another.
-    return select(found.cte().prefix_with("MATERIALIZED"))
+    stems = func.plainto_tsquery(literal_column("'english'"), " ".join(asked))
+    return select(words.c.turn).where(column("stems").op("@@")(stems))
 
 
 def _words_in(text: str) -> list[str]:

@@ -7,7 +7,6 @@ from types import NoneType
 from typing import Any, get_args
 
 import msgspec
-import sqlalchemy.dialects.postgresql  # noqa: F401  It defines `to_tsvector`.
 from sqlalchemy import (
     BigInteger,
     Boolean,
@@ -21,8 +20,6 @@ from sqlalchemy import (
     Table,
     Text,
     event,
-    func,
-    text,
 )
 
 from afterwit.store import rows
@@ -81,9 +78,6 @@ passages = _table("passages", rows.PassageRow, "digest", digest=BigInteger)
 tombstones = _table("tombstones", rows.Tombstone, "digest", "kind")
 
 words = _table("words", rows.WordsRow, "turn")
-LANGUAGE = text("'english'")
-searched = func.to_tsvector(LANGUAGE, words.c.words)
-Index("words_index", searched, postgresql_using="gin").ddl_if(dialect="postgresql")
 
 
 @event.listens_for(words, "after_create")
@@ -92,6 +86,12 @@ def _index_words(_: Table, db: Connection, **__: object) -> None:
         db.exec_driver_sql(
             "CREATE VIRTUAL TABLE words_index USING fts5(words, content=words, content_rowid=turn, "
             "tokenize='porter ascii', detail=none, columnsize=0)"
+        )
+    else:
+        # Stored, since for a common word the planner reads the table, and would parse each row again.
+        db.exec_driver_sql(
+            "ALTER TABLE words ADD stems tsvector GENERATED ALWAYS AS (strip(to_tsvector('english', words))) "
+            "STORED; CREATE INDEX words_index ON words USING gin (stems)"
         )
 
 

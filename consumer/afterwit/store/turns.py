@@ -13,6 +13,8 @@ from afterwit.store.tables import examples, feedback, occurrences, records, succ
 from afterwit.text.plain import storable
 from afterwit.text.values import id_digest
 
+# More results of a search come in the order in which they were learned, which takes no sorting.
+_MOST_SORTED = 5000
 _RANKED = records.c.rank.is_not(None)
 _LISTED = turns.c.listed_at.is_not(None)
 _IN_ORDER = turns.c["listed_at", "number"]
@@ -146,8 +148,7 @@ def matching(
 ) -> tuple[list[int], int]:
     """The numbers of a page of turns, in order, and how many match. `issue_ids` stand for `query.issue`."""
     found, order = select(turns.c.number).where(_LISTED), _LATEST_FIRST
-    if text := query.search.strip():
-        found = found.where(_is_named_by(db, text))
+    unfiltered = found
     for column, value in (turns.c.agent, query.agent), (turns.c.version, query.release):
         found = found if value is None else found.where(column == storable(value, 200))
     if issue_ids:
@@ -163,11 +164,20 @@ def matching(
         ranked = select(*records.c["turn", "rank"]).where(_RANKED).cte().prefix_with("MATERIALIZED")
         found = found.join(ranked, ranked.c.turn == turns.c.number)
         order = [ranked.c.rank.desc(), turns.c.digest.asc()]
+    total = None
+    if text := query.search.strip():
+        named = _named_by(db, text)
+        # Only listed turns have words, so the index alone can count them.
+        count = sql.count(db, named)
+        total = count if found is unfiltered else None
+        found = found.where(turns.c.number.in_(named))
+        if count > _MOST_SORTED and query.show != "worth_a_look":
+            order = [turns.c.number.desc()]
     ordered = found.order_by(*order)
     numbers = list(db.scalars(ordered.limit(query.limit).offset(query.offset) if paged else ordered))
     if not paged or (len(numbers) < query.limit and not query.offset):
         return numbers, len(numbers)
-    return numbers, sql.count(db, found)
+    return numbers, sql.count(db, found) if total is None else total
 
 
 def around(db: Connection, turn: TurnRow, most: int) -> list[TurnRow]:
@@ -181,8 +191,9 @@ def around(db: Connection, turn: TurnRow, most: int) -> list[TurnRow]:
     return [*reversed(sql.fetch(db, TurnRow, before)), turn, *sql.fetch(db, TurnRow, after)]
 
 
-def _is_named_by(db: Connection, text: str) -> Any:
-    """An id, if a turn has it; and else words."""
+def _named_by(db: Connection, text: str) -> Any:
+    """A query for the numbers of the turns that have this id or, if none has, these words."""
     ids = {"trace": digest_of_trace, "digest": digest_of_turn, "session": digest_of_id, "user": digest_of_id}
-    named = select(turns.c.number).where(or_(*(turns.c[name] == of(text) for name, of in ids.items())))
-    return turns.c.number.in_(named if db.scalar(named.limit(1)) else search.turns_with(db, text))
+    has_id = or_(*(turns.c[name] == of(text) for name, of in ids.items()))
+    named = select(turns.c.number).where(has_id, turns.c.outline != "")
+    return named if sql.count(db, named) else search.turns_with(db, text)

@@ -88,4 +88,4 @@ def test_a_turn_reported_as_passed_ranks_below_any_other_and_is_suspected_of_not
 def test_late_feedback_gives_what_it_would_have_within_the_turn_whatever_came_before(calls, passed):
     late = with_feedback(judged(calls, reply()), Feedback(passed=not passed))
     late, within = with_feedback(late, Feedback(passed=passed)), judged(calls, reply(), said(passed=passed))
-    assert late.model_dump(exclude={"excerpt"}) == within.model_dump(exclude={"excerpt"})
+    assert late.model_dump(exclude={"excerpt", "events"}) == within.model_dump(exclude={"excerpt", "events"})

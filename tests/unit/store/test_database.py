@@ -66,7 +66,6 @@ def test_a_migration_is_applied_wholly_or_not_at_all(version_1):
     assert dump() == before
 
 
-@pytest.mark.filterwarnings("ignore:autogenerate skipping")
 def test_a_migrated_store_has_the_tables_of_a_new_one(version_1):
     with Store(version_1) as store, store.reading() as db:
         context = MigrationContext.configure(db, opts={"version_table": migrations.VERSION_TABLE.name})
