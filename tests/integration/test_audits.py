@@ -91,6 +91,12 @@ async def test_turns_that_are_read_side_by_side_do_not_name_one_fault_twice(mode
     assert len({title for each in reflections for title in named(each)}) == 1
 
 
+async def test_a_turn_that_is_asked_about_again_for_its_title_keeps_its_verdict(model, bench):
+    model.script(Reply(failed(), delay=0.3), Reply(failed("Refunds too much"), delay=0.6), PASSED)
+    reflections = await bench().together([turn(), turn()])
+    assert ([each.verdict for each in reflections], len(model.requests)) == (["failed"] * 2, 3)
+
+
 async def test_feedback_decides_whether_a_named_cause_stands(model, bench):
     model.script(failed("Answers in a rude tone", verdict="unclear"), failed())
     rude, fine = await bench().in_order(

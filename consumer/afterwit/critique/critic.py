@@ -157,13 +157,14 @@ class ModelCritic:
     async def _from_model(self, route: Route, mined: MinedTurn, usage: Usage, deadline: float) -> Answer:
         known = self._causes.titles(mined.agent)
         answer = await self._valid_answer(route, mined, known, usage, deadline)
-        named = answer.critique and answer.critique.cause
+        named = _cause_named(mined, answer)
         if named and self._causes.may_have_been_named(mined.agent, named, known):
             # Turns that are read side by side would each give one fault another title.
             with suppress(ModelError, OverBudget, UnsafeReply):
                 known = self._causes.titles(mined.agent)
                 again = await self._valid_answer(route, mined, known, usage, deadline)
-                answer = again if again.critique else answer
+                # Only failed turns are read twice, so a second verdict could only lower the rate.
+                answer = again if _cause_named(mined, again) else answer
         if answer.critique and answer.critique.cause:
             named = answer.critique.cause
             answer.critique.cause = self._causes.spelling(mined.agent, named) or named
@@ -225,6 +226,10 @@ class ModelCritic:
 
     def _loggable(self, error: Exception) -> str:
         return " ".join(self._redactor.clip(str(error), 400).split())
+
+
+def _cause_named(mined: MinedTurn, answer: Answer) -> str | None:
+    return answer.critique.cause if answer.critique and cause_of(mined, answer.critique) else None
 
 
 def _instructions(settings: CritiqueSettings) -> str | None:
