@@ -56,7 +56,8 @@ class Summary:
             kind.failures += len(failures_behind(reflection, finding)) or 1
             kind.recovered += finding.recovered
             by_model = reflection.source in ("model", "reused") and reflection.signature == kind.signature
-            if by_model and reflection.proposed_change and kind.source == "rules":
+            is_advice = by_model and reflection.verdict != "passed"
+            if is_advice and reflection.proposed_change and kind.source == "rules":
                 kind.proposed_change, kind.source = reflection.proposed_change, "model"
         if len(self._kinds) > self._most_kinds:
             kept = heapq.nsmallest(self._most_kinds // 2, self._kinds.values(), key=_rank)

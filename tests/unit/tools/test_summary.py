@@ -43,6 +43,8 @@ def test_a_model_s_proposal_replaces_the_rules_for_its_signature_only():
     kinds = summary_of(mine(failed("b"), reply()), judged).ranked()
     assert [(kind.tool, kind.source) for kind in kinds] == [("b", "model"), ("a", "rules")]
     assert kinds[0].proposed_change.what == "Add a replica"
+    judged.verdict = "passed"
+    assert {kind.source for kind in summary_of(judged).ranked()} == {"rules"}
 
 
 def test_rare_kinds_are_forgotten_and_common_ones_kept():
