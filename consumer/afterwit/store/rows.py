@@ -274,7 +274,7 @@ class IssueRow(Row, kw_only=True):
 
     @property
     def turn_agents(self) -> list[str]:
-        return [self.turn_agent, *msgspec.json.decode(self.other_agents or "[]")]
+        return [self.turn_agent, *(msgspec.json.decode(self.other_agents) if self.other_agents else ())]
 
 
 class Alias(Row):

@@ -132,3 +132,13 @@ def test_a_role_that_serves_two_agents_has_its_rate_in_the_turns_of_both(store, 
     learn(store, turns("bank", 0, "after"))
     fix = issue_detail(store, issue_id).fix
     assert (fix.before.rate, fix.before.turns, fix.after.turns) == (0.25, 120, 60)
+
+
+def test_a_shared_role_does_not_escalate_because_its_second_agent_gets_busy(store):
+    for agent, at in ("shop", 0), ("bank", 3 * DAY):
+        failures = ([failure(agent="helper")] * (n % 5 == 0) for n in range(200))
+        learn(
+            store,
+            [reflection(f"{agent}{n}", *each, agent=agent, at=at + n) for n, each in enumerate(failures)],
+        )
+    assert next(all_issues(store)).state == "new"

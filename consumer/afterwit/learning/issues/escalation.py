@@ -61,7 +61,11 @@ def escalations(
                 seen[key] = _Hours(hours | {first_hour - 1: totals[key] - recent})
         if seen:
             agents = traffic.hours_since(
-                db, {own[key].turn_agent for key in seen}, examiner.column, first_hour, examiner.policy
+                db,
+                {agent for key in seen for agent in own[key].turn_agents},
+                examiner.column,
+                first_hour,
+                examiner.policy,
             )
             turns = defaultdict(lambda: _Hours({}), {agent: _Hours(each) for agent, each in agents.items()})
             _Replay(examiner, own, seen, turns, found).run(counted, newest)
@@ -101,7 +105,8 @@ class _Replay(NamedTuple):
     def _judge(self, keys: set[str], time: float) -> None:
         for key in keys:
             issue = self.issues[key]
-            if not _escalates(self.seen[key], self.turns[issue.turn_agent], int(time // HOUR)):
+            agents = [self.turns[agent] for agent in issue.turn_agents]
+            if not _escalates(self.seen[key], agents, int(time // HOUR)):
                 self.found.lasting.discard(key)
                 continue
             self.found.lasting.add(key)
@@ -110,14 +115,15 @@ class _Replay(NamedTuple):
             issue.escalated_at = time
 
 
-def _escalates(issue: _Hours, agent: _Hours, hour: int) -> bool:
+def _escalates(issue: _Hours, agents: list[_Hours], hour: int) -> bool:
     for span in _RECENT_HOURS:
         seen = issue.since(hour - span + 1)
         # One that has only just begun is new, which says as much.
         if _FEWEST_TURNS <= seen < issue.total:
-            turns, seen_earlier = agent.since(hour - span + 1), issue.total - seen
+            turns, seen_earlier = sum(each.since(hour - span + 1) for each in agents), issue.total - seen
+            all_turns = sum(each.total for each in agents)
             recent = Sample.of_counts(max(turns, seen), seen)
-            earlier = Sample.of_counts(max(agent.total - turns, seen_earlier), seen_earlier)
+            earlier = Sample.of_counts(max(all_turns - turns, seen_earlier), seen_earlier)
             if recent.bounds(Z_99)[0] > max(earlier.bounds(Z_99)[1], _FACTOR * earlier.share):
                 return True
     return False
