@@ -141,6 +141,8 @@ class FixEvidence:
             detail += f" Release {named} has not been seen; " + (
                 f"the latest are {known}." if known else "no turn names one."
             )
+        if self._fixed is None and not after.turns:
+            detail += " Only the turns that run after the decision count."
         return Fix(verdict=verdict, detail=detail, before=before, after=after)
 
     def _parts_after(self) -> Iterator[tuple[str, Sample]]:

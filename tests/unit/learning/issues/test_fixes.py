@@ -224,6 +224,7 @@ def test_the_time_of_the_decision_decides_whatever_a_clock_said_and_while_learni
     )
     assert outcome(store) == outcome(store, REPORTED) == OPEN
     assert issue_detail(store, LESSON).fix.after.turns == 0
+    assert detail(store).endswith("Only the turns that run after the decision count.")
     learn(store, release(None, 20, 8, at=1100))
     assert outcome(store) == FAILED
 
