@@ -13,7 +13,7 @@ from afterwit.cli.command import Command
 from afterwit.cli.display import counted
 from afterwit.cli.logs import configure_logs
 from afterwit.cli.terminal import one_line, progress
-from afterwit.cli.trace_files import FileSettings, TraceFiles
+from afterwit.cli.trace_files import TraceFiles
 from afterwit.cli.whole_file import write_if_changed
 from afterwit.errors import Stop
 from afterwit.kafka import Cluster
@@ -21,7 +21,7 @@ from afterwit.runtime.ranges import read_bound
 from afterwit.runtime.replay import Replay, resolve_range
 from afterwit.runtime.stream import Output, Pipeline
 from afterwit.settings.assembly import AssemblySettings
-from afterwit.settings.base import CommandLineOnly, LogSettings, OutputSettings, Positional
+from afterwit.settings.base import CommandLineOnly, FileSettings, LogSettings, OutputSettings, Positional
 from afterwit.settings.kafka import InputSettings
 from afterwit.settings.mining import MiningSettings
 from afterwit.settings.pipeline import PipelineSettings

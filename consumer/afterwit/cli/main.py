@@ -1,6 +1,7 @@
 """Finds the command and runs it. Imports are lazy, so that `--help` is quick."""
 
 import argparse
+import gc
 import importlib
 import io
 import os
@@ -44,6 +45,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="replace")
     try:
         if words and words[0] in COMMANDS:
+            if argv is None:  # The process is ours.
+                _import_for_good(words[0])
             return _run(words[0], words[1:])
         return _overview(words)
     except (Stop, Retry) as error:
@@ -59,6 +62,14 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def command_module(name: str) -> ModuleType:
     return importlib.import_module(f"afterwit.cli.{name}")
+
+
+def _import_for_good(name: str) -> None:
+    """Modules live as long as the process, so collections need never search them for garbage."""
+    gc.disable()
+    command_module(name)
+    gc.freeze()
+    gc.enable()
 
 
 def _overview(words: list[str]) -> int:

@@ -10,11 +10,11 @@ from afterwit.cli.display import Printer, counted
 from afterwit.cli.known_causes import CauseOptions, load_causes
 from afterwit.cli.logs import configure_logs
 from afterwit.cli.terminal import progress
-from afterwit.cli.trace_files import FileSettings, TraceFiles
+from afterwit.cli.trace_files import TraceFiles
 from afterwit.contracts.reflection import Reflection
 from afterwit.errors import Stop
 from afterwit.runtime.stream import Pipeline
-from afterwit.settings.base import LogSettings, OutputSettings
+from afterwit.settings.base import FileSettings, LogSettings, OutputSettings
 from afterwit.settings.pipeline import PipelineSettings
 from afterwit.tools.summary import Summary
 from afterwit.turns.feedback import BAD_FEEDBACK_CAUSES

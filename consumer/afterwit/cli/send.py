@@ -8,10 +8,10 @@ from afterwit.cli.command import Command
 from afterwit.cli.display import counted
 from afterwit.cli.logs import configure_logs
 from afterwit.cli.terminal import progress
-from afterwit.cli.trace_files import FileSettings, TraceFiles
+from afterwit.cli.trace_files import TraceFiles
 from afterwit.errors import Retry
 from afterwit.runtime.publishing import RECORD_OVERHEAD
-from afterwit.settings.base import LogSettings
+from afterwit.settings.base import FileSettings, LogSettings
 from afterwit.settings.kafka import InputSettings
 from afterwit.text.redaction import Redactor
 

@@ -5,9 +5,7 @@ import math
 import sys
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Annotated, Final
-
-from pydantic import Field, field_validator
+from typing import Final
 
 from afterwit.cli.display import counted
 from afterwit.cli.pipes import is_pipe, timely_batches
@@ -15,13 +13,11 @@ from afterwit.cli.problems import ProblemReport
 from afterwit.cli.terminal import one_line
 from afterwit.critique.judge import Pending
 from afterwit.critique.judgment import Judgment
-from afterwit.errors import Stop
 from afterwit.ingest.files import FileRecord, read_file
 from afterwit.ingest.folders import TraceFile, trace_files
 from afterwit.ingest.transcripts.codex import TurnsRead
 from afterwit.mining import MinedTurn
 from afterwit.runtime.stream import Output, Pipeline, Stream
-from afterwit.settings.base import Positional, Settings
 from afterwit.text.redaction import Redactor
 from afterwit.turns.checkpoint import Checkpoint
 from afterwit.turns.feedback import BAD_FEEDBACK_CAUSES
@@ -30,21 +26,6 @@ from afterwit.turns.records import PlainRecord
 _CHUNK_RECORDS: Final = 500
 _CHUNK_BYTES: Final = 2 << 20
 QUIET_SECONDS: Final = 0.05
-
-
-class FileSettings(Settings):
-    files: Annotated[tuple[str, ...], Positional("FILE…")] = Field(
-        description="Trace files, or folders of them; the format is detected, and - is standard input."
-    )
-
-    @field_validator("files")
-    @classmethod
-    def _exist(cls, names: tuple[str, ...]) -> tuple[str, ...]:
-        """Before any work, so that a slip in the last name does not cost a half-finished run."""
-        for name in names:
-            if name != "-" and not Path(name).exists():
-                raise Stop(f"cannot read {name}: no such file")
-        return names
 
 
 class TraceFiles:

@@ -20,7 +20,7 @@ from afterwit.cli.problems import ProblemReport
 from afterwit.cli.serve import refuse_taken_port
 from afterwit.cli.signals import until_signalled
 from afterwit.cli.terminal import progress
-from afterwit.cli.trace_files import FileSettings, TraceFiles
+from afterwit.cli.trace_files import TraceFiles
 from afterwit.errors import Stop
 from afterwit.learning.issues.catalog import issue_counts
 from afterwit.learning.issues.causes import known_causes
@@ -29,7 +29,7 @@ from afterwit.learning.learn import BATCH_SIZE, learn
 from afterwit.learning.turns.transcripts import transcript_of
 from afterwit.runtime.live import LiveEvents
 from afterwit.runtime.stream import Output, Pipeline
-from afterwit.settings.base import LogSettings, Positional
+from afterwit.settings.base import FileSettings, LogSettings, Positional
 from afterwit.settings.lessons import LearningRules, ServeSettings
 from afterwit.settings.listening import EXPORTER_HEADERS, ListenSettings
 from afterwit.settings.pipeline import PipelineSettings

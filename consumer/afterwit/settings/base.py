@@ -1,9 +1,12 @@
 """What every group of settings shares."""
 
 from dataclasses import dataclass
-from typing import Literal
+from pathlib import Path
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from afterwit.errors import Stop
 
 
 class Settings(BaseModel):
@@ -56,3 +59,18 @@ class LogSettings(Settings):
 
 class OutputSettings(Settings):
     as_json: bool = Field(False, alias="json", description="Print one JSON record a line.")
+
+
+class FileSettings(Settings):
+    files: Annotated[tuple[str, ...], Positional("FILE…")] = Field(
+        description="Trace files, or folders of them; the format is detected, and - is standard input."
+    )
+
+    @field_validator("files")
+    @classmethod
+    def _exist(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        """Before any work, so that a slip in the last name does not cost a half-finished run."""
+        for name in names:
+            if name != "-" and not Path(name).exists():
+                raise Stop(f"cannot read {name}: no such file")
+        return names

@@ -11,14 +11,11 @@ from afterwit.cli.display import counted
 from afterwit.cli.issues.look import IssueOptions
 from afterwit.cli.logs import configure_logs
 from afterwit.cli.terminal import one_line
-from afterwit.cli.trace_files import FileSettings, TraceFiles
-from afterwit.critique.judge import Pending
-from afterwit.critique.judgment import CLEAN, Judgment
 from afterwit.learning.issues.cases import cases_of
 from afterwit.learning.issues.causes import is_named, known_causes
 from afterwit.learning.issues.regression_tests import Check, Found
 from afterwit.mining import MinedTurn
-from afterwit.settings.base import CommandLineOnly, LogSettings, OutputSettings
+from afterwit.settings.base import CommandLineOnly, FileSettings, LogSettings, OutputSettings
 from afterwit.settings.lessons import StoreSettings
 from afterwit.settings.pipeline import PipelineSettings
 from afterwit.store.database import Store
@@ -51,6 +48,10 @@ def export(options: CaseOptions) -> int:
 
 
 async def check(options: CheckOptions) -> int:
+    # The other `issues` commands start without these.
+    from afterwit.cli.trace_files import TraceFiles
+    from afterwit.critique.judge import Pending
+    from afterwit.critique.judgment import CLEAN, Judgment
     from afterwit.runtime.stream import Pipeline
 
     configure_logs(options)

@@ -10,7 +10,7 @@ from pydantic import Field
 from afterwit.cli.display import counted
 from afterwit.cli.logs import configure_logs
 from afterwit.cli.terminal import one_line, show, table
-from afterwit.cli.trace_files import FileSettings, TraceFiles
+from afterwit.cli.trace_files import TraceFiles
 from afterwit.contracts.feedback import FeedbackRecord
 from afterwit.critique.judgment import CLEAN, Judgment
 from afterwit.errors import Stop
@@ -19,7 +19,7 @@ from afterwit.policies.loading import Policy, load_policies
 from afterwit.policies.trial import Trial, TrialRow
 from afterwit.runtime.stream import Pipeline
 from afterwit.settings.assembly import AssemblySettings
-from afterwit.settings.base import LogSettings, OutputSettings, Positional, Settings
+from afterwit.settings.base import FileSettings, LogSettings, OutputSettings, Positional, Settings
 from afterwit.settings.mining import MiningSettings
 from afterwit.settings.pipeline import PipelineSettings
 from afterwit.settings.redaction import RedactionSettings
