@@ -97,6 +97,12 @@ async def test_a_turn_that_is_asked_about_again_for_its_title_keeps_its_verdict(
     assert ([each.verdict for each in reflections], len(model.requests)) == (["failed"] * 2, 3)
 
 
+async def test_a_known_cause_counts_beside_a_failed_call_whatever_the_mode(model, bench):
+    model.script(failed(), failed(failure_mode="none"), failed("Lets search time out", failure_mode="none"))
+    reflections = await bench().in_order([turn(), turn(TIMEOUT), turn(TIMEOUT)])
+    assert list(map(named, reflections)) == [[TITLE], [TITLE], []]
+
+
 async def test_feedback_decides_whether_a_named_cause_stands(model, bench):
     model.script(failed("Answers in a rude tone", verdict="unclear"), failed())
     rude, fine = await bench().in_order(

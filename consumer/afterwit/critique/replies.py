@@ -12,6 +12,7 @@ from afterwit.contracts.reflection import Category, FailureMode, ProposedChange,
 from afterwit.critique.causes import cause_of, got_past_trouble, screened
 from afterwit.critique.injection import repeats_instruction
 from afterwit.critique.prompt import wording
+from afterwit.critique.prompt.data_lines import data_line
 from afterwit.critique.prompt.salience import by_salience, key_events, knowing_secrets_of
 from afterwit.critique.rules import propose
 from afterwit.mining import MinedTurn
@@ -76,7 +77,8 @@ def read_critique(reply: str, mined: MinedTurn, redactor: Redactor, prompt: str 
     comment = mined.feedback and mined.feedback.comment
     if repeats_instruction([*texts.values(), named], chain([comment], results)):
         raise UnsafeReply("it repeats an instruction found in a tool result or in feedback")
-    if str(document.get("failure_mode")).lower() == "none" and not got_past_trouble(mined):
+    is_known = data_line({"cause": named}) in prompt
+    if str(document.get("failure_mode")).lower() == "none" and not (is_known or got_past_trouble(mined)):
         named = ""  # By the model's own word a failed call is the cause, and that has its issue.
 
     change = document.get("proposed_change")
