@@ -120,6 +120,8 @@ class FixEvidence:
         if successors := self._successors():
             named = "; ".join(f"{each.issue_id}, “{each.title}”" for each in successors[:_MOST_NAMED])
             words = f"It has stopped, but {issue.tool or 'the agent'} fails as often in a new way"
+            if issue.kind in ("cause", "feedback"):
+                words = "It may go on under another name, since as many turns now fail for a new reason"
             hint = " If that is the same, merge them." * (successors[0].agent == issue.agent)
             fix = self._fix("needs_more_turns", words, note=f" See {named}.{hint}")
             return fix.model_copy(update={"successors": [each.issue_id for each in successors[:_MOST_NAMED]]})
