@@ -7,10 +7,12 @@ import time
 from collections import Counter
 from pathlib import Path
 
+from tests.benchmarks.measuring import measure
 from tests.support import turns
 from tests.support.data import DATA
 from tests.support.in_process import call
 from tests.support.policies import written
+from tests.support.processes import AFTERWIT
 
 POLICIES = DATA / "policies" / "airline.toml"
 RUNS = DATA / "transcripts" / "airline.jsonl.gz"
@@ -29,6 +31,18 @@ def compare(name, path):
     unchecked = sum(len(each["policies_unchecked"]) for each in reflect(path, "--policies", POLICIES)[1])
     added = f"{with_them / without - 1:+.0%}"
     print(f"{name}: {without:.2f} s, and {with_them:.2f} s with policies ({added}); {unchecked} unchecked")
+
+
+def compare_commands():
+    """The least CPU of five tries each, with the process's start."""
+    command = [*AFTERWIT, "reflect", RUNS, "--json"]
+    pairs = [
+        [measure(command + flags).cpu_seconds for flags in ([], ["--policies", POLICIES])] for _ in range(5)
+    ]
+    without, with_them = map(min, zip(*pairs, strict=True))
+    print(
+        f"the command: {without:.2f} s, and {with_them:.2f} s with policies ({with_them / without - 1:+.0%})"
+    )
 
 
 def long_turn(calls):
@@ -51,6 +65,7 @@ def main():
     )
     for name, side in ("failed", False), ("passed", True):
         print(f"flagged {counts[side, True]} of {counts[side, True] + counts[side, False]} {name} runs")
+    compare_commands()
     with tempfile.TemporaryDirectory() as folder:
         runs = list(map(json.loads, gzip.decompress(RUNS.read_bytes()).splitlines()))
         copies = ([run | {"id": f"{run['id']}:{copy}"}] for copy in range(10) for run in runs)

@@ -1,13 +1,19 @@
 """From traces to a policy's issue, through the commands. The model is scripted."""
 
+import asyncio
 import json
 import time
 
 import pytest
 
+from afterwit.learning.issues.catalog import issue_page
+from afterwit.settings.lessons import ServeSettings
+from afterwit.store.database import Store
+from afterwit.web.server import serving
 from tests.support.in_process import call
 from tests.support.policies import TEXT, WITHIN_TOTAL, policy, refund, written
 from tests.support.scripted_model import ScriptedModel
+from tests.support.stack import fetch
 from tests.support.turns import feedback
 
 START = time.time() // 3600 * 3600 - 48 * 3600
@@ -42,13 +48,21 @@ class Fleet:
         }
 
 
+both_stores = pytest.mark.parametrize(
+    "fleet", ["sqlite", pytest.param("postgresql", marks=pytest.mark.postgres)], indirect=True
+)
+
+
 @pytest.fixture
-def fleet(tmp_path, policy_file):
-    fleet = Fleet(tmp_path, tmp_path / "store.db", policy_file)
+def fleet(request, tmp_path, policy_file):
+    on_postgres = getattr(request, "param", None) == "postgresql"
+    db = request.getfixturevalue("postgres").empty_store() if on_postgres else tmp_path / "store.db"
+    fleet = Fleet(tmp_path, db, policy_file)
     fleet.learn(fleet.turns("1", [60] * 10 + [5] * 10), policy())
     return fleet
 
 
+@both_stores
 def test_the_rate_is_of_the_turns_that_the_policy_examined(fleet):
     fleet.learn(
         fleet.turns("2", [60, 5, 5, 5, "many"]) + fleet.turns("2", [60, 60], session_id="s"), policy()
@@ -64,6 +78,7 @@ def test_the_rate_is_of_the_turns_that_the_policy_examined(fleet):
     assert "Last error: No matching overload" in shown
 
 
+@both_stores
 @pytest.mark.parametrize("named", [["--in", "2"], []])
 def test_only_examined_turns_prove_a_fix_and_one_violation_regresses_it(fleet, named):
     assert fleet.run("issues", "resolve", fleet.issue()["issue_id"], *named).returncode == 0
@@ -124,6 +139,19 @@ def test_turns_that_were_learned_before_a_policy_or_its_edit_are_counted_again(t
     fleet.learn(turns)
     assert fleet.rates() == {"1": (4, 4, 0.25)}
     assert [each["trace_id"] for each in fleet.issue()["examples"]] == ["t1-0"]
+
+
+def test_the_page_shows_errors_and_marks_the_change(fleet):
+    async def read(store, path):
+        async with serving(store, ServeSettings(port=0)) as address:
+            return (await asyncio.to_thread(fetch, address.rstrip("/") + path)).decode()
+
+    fleet.learn(fleet.turns("1", [45, "many"]), policy("args.amount < 40"))
+    with Store(fleet.db[1]) as store:
+        (issue,) = issue_page(store).issues
+        page = asyncio.run(read(store, f"/issues/{issue.issue_id}"))
+    assert "Policy changed" in page
+    assert "did not examine 1 turn, because the evaluation failed" in page
 
 
 def test_a_draft_for_an_issue_is_shown_its_examples(fleet):
