@@ -64,6 +64,7 @@ def facts(value):
     if not isinstance(value, dict):
         return value
     derived = ("rate", "interval") if "action" in value else ("rate", "interval", "detail")
+    derived += ("verdict",) * ("overall" in value)  # A trial's verdict is a sentence.
     return {key: facts(each) for key, each in value.items() if key not in derived}
 
 
@@ -117,7 +118,7 @@ def test_every_issue_and_lesson_is_as_it_was_but_for_an_undecided_text_that_quot
     assert ("missing required" in was["text"], "missing required" in now["text"]) == (True, False)
     issue["proposal"] = now["text"]
     was |= {name: now[name] for name in ("text", "status", "basis", "gate", "revision")}
-    assert lost(released_issues, issues) == []
+    assert lost(*({each["issue_id"]: each for each in some} for some in (released_issues, issues))) == []
     assert lost(released_lessons, lessons) == []
 
 
