@@ -42,6 +42,8 @@ LISTS = (
     "/v1/issues?release=1.2&sort=last_seen",
     "/v1/lessons",
     "/",
+    "/issues",
+    "/agents/agent-3",
     "/lessons",
     "/turns",
     "/turns?show=latest",

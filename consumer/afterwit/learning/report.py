@@ -1,7 +1,8 @@
 """Is it getting better? Compares an agent's turns in two periods or two releases, overall and by issue."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
 from operator import attrgetter
 from typing import Final, NamedTuple
@@ -31,6 +32,7 @@ from afterwit.store.state import StoreState
 from afterwit.text.plain import storable
 
 MOST_ISSUES: Final = 5000
+QUICKLY_COMPARED: Final = 200
 
 _WEEK_HOURS: Final = 7 * 24
 _LATEST_RELEASES: Final = 20
@@ -62,10 +64,12 @@ def period_reports(store: Store, agent: str | None = None, since: float | None =
     return [report for report in reports if agent or report.before.turns or report.after.turns]
 
 
-def overview(store: Store, agent: str | None = None, since: float | None = None) -> list[AgentReport]:
+def overview(
+    store: Store, agent: str | None = None, since: float | None = None, is_quick: bool = False
+) -> list[AgentReport]:
     """For each agent, the week up to the newest turn or the time since `since`, against as long before.
 
-    A turn with no time counts when it was learned.
+    A turn with no time counts when it was learned. A quick one compares only the issues that changed most.
     """
     with store.reading() as db:
         now = int(store.now() // HOUR) + 1
@@ -83,11 +87,8 @@ def overview(store: Store, agent: str | None = None, since: float | None = None)
             first, last = (moment_of((start + (edge - age) * hours) * HOUR) for edge in (0, 1))
             return _Part(Side(turns=0, since=first, until=last), lambda cell: age_of(cell) == age)
 
-        def row(name: str) -> AgentReport:
-            report, last = (
-                _report(db, name, part(1), part(0), start - hours, hours),
-                traffic.last_time(db, name),
-            )
+        def row(report: Report) -> AgentReport:
+            name, last = report.agent, traffic.last_time(db, report.agent)
             return AgentReport(
                 **dict(report),
                 latest_release=next(reversed(releases[name].in_order()), None),
@@ -95,8 +96,15 @@ def overview(store: Store, agent: str | None = None, since: float | None = None)
                 is_silent=not report.after.turns or (last is not None and newest - last > DAY),
             )
 
-        releases = releases_of(db, _agents(db, agent))
-        return list(map(row, releases))
+        agents, first_hour = _agents(db, agent), start - hours
+        if is_quick:
+            issues = issue_rows.most_changed(db, agent and agents[0], first_hour, start, QUICKLY_COMPARED)
+        else:
+            issues = [
+                row for name in agents for row in issue_rows.of_agent(db, name, None, None, MOST_ISSUES)
+            ]
+        releases = releases_of(db, agents)
+        return list(map(row, _reports(db, agents, issues, part(1), part(0), first_hour, hours)))
 
 
 def release_history(store: Store, agent: str) -> list[ReleaseReport]:
@@ -104,7 +112,9 @@ def release_history(store: Store, agent: str) -> list[ReleaseReport]:
     with store.reading() as db:
         (agent,) = _agents(db, agent)
         releases = releases_of(db, [agent])[agent]
-        measures = [each.split(attrgetter("version")) for each in _failed_turns(db, agent)]
+        measures = [
+            each.split(attrgetter("version")) for each in _failed_turns(db, [agent], 0, ALL_TIME)[agent]
+        ]
     names = [name for name in releases.in_order() if name in measures[0]]
     return [
         ReleaseReport(
@@ -120,12 +130,16 @@ def release_history(store: Store, agent: str) -> list[ReleaseReport]:
     ]
 
 
-def release_report(store: Store, agent: str | None, old: str, new: str) -> Report:
+def release_report(
+    store: Store, agent: str | None, old: str, new: str, most_issues: int = MOST_ISSUES
+) -> Report:
     """Over the window. The agent may be left out where the store has only one."""
     with store.reading() as db:
         if len(agents := _agents(db, agent)) != 1:
             raise Refused(f"name the agent whose releases to compare: {_some_of(agents)}")
-        with_turns = {cell.version for cell in traffic.of_agents(db, agents, traffic.ALL)[agents[0]]}
+        with_turns = {
+            cell.version for cell in traffic.of_agents(db, agents, traffic.ALL, 0, ALL_TIME)[agents[0]]
+        }
         known = [each for each in releases_of(db, agents)[agents[0]].in_order() if each in with_turns]
 
         def part(name: str) -> _Part:
@@ -133,7 +147,8 @@ def release_report(store: Store, agent: str | None, old: str, new: str) -> Repor
                 raise NotFound(f"{agents[0]} has no turn of release {version!r}; it has {_some_of(known)}")
             return _Part(Side(turns=0, release=version), lambda cell: cell.version == version)
 
-        return _report(db, agents[0], part(old), part(new), 0, ALL_TIME)
+        issues = issue_rows.of_agent(db, agents[0], None, None, most_issues)
+        return next(_reports(db, agents, issues, part(old), part(new), 0, ALL_TIME))
 
 
 def describe_basis(failed: list[RateChange]) -> str:
@@ -169,41 +184,59 @@ def _some_of(names: list[str]) -> str:
     return ("…, " * (len(names) > _NAMED) + ", ".join(names[-_NAMED:])) or "none"
 
 
-def _report(db: Transaction, agent: str, before: _Part, after: _Part, first_hour: int, hours: int) -> Report:
+def _reports(
+    db: Transaction,
+    agents: list[str],
+    rows: list[IssueRow],
+    before: _Part,
+    after: _Part,
+    first_hour: int,
+    hours: int,
+) -> Iterator[Report]:
     """No period of `hours` from `first_hour` on may lie partly in a part."""
 
     def samples(measure: Measure) -> tuple[Sample, Sample]:
         return measure.where(before.holds).sample(), measure.where(after.holds).sample()
 
-    failed_turns = list(map(samples, _failed_turns(db, agent)))
-    counts, failed = [each.turns for each in failed_turns[0]], _compared(failed_turns)
-
-    rows = issue_rows.of_agent(db, agent, None, None, MOST_ISSUES)
-    measures = measures_of(db, rows, first_hour, hours)
-    compared = ((row, *samples(measures[row.issue_id])) for row in rows)
-    issues = [_issue_change(row, old, new, after.side) for row, old, new in compared if old.seen or new.seen]
-    return Report(
-        agent=agent,
-        before=before.side.model_copy(update={"turns": counts[0]}),
-        after=after.side.model_copy(update={"turns": counts[1]}),
-        verdict=failed[0].verdict if failed else "unclear",
-        failed=failed,
-        issues=sorted(issues, key=lambda each: -abs((each.after.rate or 0) - (each.before.rate or 0))),
-        agreement=agreement_of(db, agent),
-    )
-
-
-def _failed_turns(db: Transaction, agent: str) -> list[Measure]:
-    def cells(subset: str) -> list[Counts]:
-        return traffic.of_agents(db, [agent], subset)[agent]
-
-    turns, unjudged = cells(traffic.ALL), cells(traffic.NO_VERDICT)
-    return [
-        Measure(
-            examiner, turns, cells(traffic.failed_by(examiner.name)), unjudged if examiner is AUDIT else ()
+    measures, changes = measures_of(db, rows, first_hour, hours), defaultdict(list)
+    for row in rows:
+        old, new = samples(measures[row.issue_id])
+        if old.seen or new.seen:
+            changes[row.turn_agent].append(_issue_change(row, old, new, after.side))
+    for agent, by_examiner in _failed_turns(db, agents, first_hour, hours).items():
+        pairs = list(map(samples, by_examiner))
+        failed = _compared(pairs)
+        yield Report(
+            agent=agent,
+            before=before.side.model_copy(update={"turns": pairs[0][0].turns}),
+            after=after.side.model_copy(update={"turns": pairs[0][1].turns}),
+            verdict=failed[0].verdict if failed else "unclear",
+            failed=failed,
+            issues=sorted(
+                changes[agent], key=lambda each: -abs((each.after.rate or 0) - (each.before.rate or 0))
+            ),
+            agreement=agreement_of(db, agent),
         )
-        for examiner in EXAMINERS.values()
-    ]
+
+
+def _failed_turns(
+    db: Transaction, agents: list[str], first_hour: int, hours: int
+) -> dict[str, list[Measure]]:
+    """By each examiner. Only audits are weighed by the hour."""
+    turns = traffic.of_agents(db, agents, traffic.ALL, first_hour, hours)
+    audited = [agent for agent in agents if any(cell.audited for cell in turns[agent])]
+    measures: dict[str, list[Measure]] = {agent: [] for agent in agents}
+    for examiner in EXAMINERS.values():
+        hourly, subset = audited if examiner is AUDIT else [], traffic.failed_by(examiner.name)
+        seen = traffic.of_agents(db, set(agents) - set(hourly), subset, first_hour, hours)
+        fine = [
+            traffic.of_agents(db, hourly, each, first_hour)
+            for each in (traffic.ALL, subset, traffic.NO_VERDICT)
+        ]
+        for agent in agents:
+            cells = [each[agent] for each in fine] if agent in hourly else [turns[agent], seen[agent]]
+            measures[agent].append(Measure(examiner, *cells))
+    return measures
 
 
 def _compared(pairs: Iterable[tuple[Sample, Sample]]) -> list[RateChange]:

@@ -31,7 +31,7 @@ class Queries:
     def report(self, agent: str | None = None, since: Time = None) -> object:
         """Each agent's last week, or time since, against as long before; with the ten most changed issues."""
         start = Period.model_validate({"since": since}).since
-        reports = overview(self._store, agent, start.timestamp() if start else None)
+        reports = overview(self._store, agent, start.timestamp() if start else None, is_quick=True)
         return {"agents": [dict(each) | {"issues": each.issues[:_CHANGES_NAMED]} for each in reports]}
 
     def compare_releases(self, agent: str, old: str, new: str) -> object:

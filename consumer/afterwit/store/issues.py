@@ -145,6 +145,20 @@ def of_agent(
     return sql.fetch(db, IssueRow, query.order_by(issues.c.seen.desc(), issues.c.issue_id).limit(limit))
 
 
+def most_changed(
+    db: Connection, agent: str | None, first_hour: int, middle: int, limit: int
+) -> list[IssueRow]:
+    """Those whose turns differ most between the hours before `middle` and the rest."""
+    change = func.sum(case((tallies.c.hour >= middle, tallies.c.turns), else_=-tallies.c.turns))
+    query = select(tallies.c.issue_id).where(tallies.c.dated.is_(False) | (tallies.c.hour >= first_hour))
+    if agent is not None:
+        query = query.where(
+            tallies.c.issue_id.in_(select(issues.c.issue_id).where(issues.c.turn_agent == agent))
+        )
+    query = query.group_by(tallies.c.issue_id).order_by(func.abs(change).desc(), tallies.c.issue_id)
+    return [row for row in by_id(db, db.scalars(query.limit(limit))).values() if not row.merged_into]
+
+
 def merges(db: Connection) -> Sequence[tuple[str, str, str]]:
     """Each merged issue, its kind, and the one that it was merged into."""
     return db.execute(select(*issues.c["issue_id", "kind", "merged_into"]).where(~_UNMERGED)).all()

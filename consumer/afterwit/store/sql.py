@@ -1,5 +1,6 @@
 """The few kinds of statement that the queries are made of, alike on both databases."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from operator import attrgetter
@@ -25,6 +26,7 @@ from afterwit.store.rows import ChangeRow, FeedbackRow, NoticeRow, ReleaseRow, R
 
 R = TypeVar("R", bound=Row)
 
+_HEX = re.compile("[0-9a-f]+")
 _Write = Literal["insert", "replace", "add", "update", "delete"]
 
 
@@ -63,7 +65,14 @@ def among(db: Connection, key: ColumnElement[Any], values: list[Any]) -> ColumnE
 def has_words(db: Connection, text: Any, key: Any, search: str) -> ColumnElement[bool]:
     """Each word is in `text`, which is in lower case, or starts the id in `key`."""
     place = func.instr if db.dialect.name == "sqlite" else func.strpos
-    return and_(*((place(text, word) > 0) | (place(key, word) == 1) for word in search.casefold().split()))
+    return and_(
+        *(
+            (place(text, word) > 0) | (place(key, word) == 1)
+            if _HEX.fullmatch(word)
+            else place(text, word) > 0
+            for word in search.casefold().split()
+        )
+    )
 
 
 def count(db: Connection, query: Any) -> int:

@@ -165,17 +165,17 @@ def _issues(db: Transaction, ids: Sequence[str], query: IssueQuery) -> list[Issu
     earliest = max(counts.earliest_hour(db) or last_hour, query.hours.start)
     hours = max(1, math.ceil((last_hour - earliest + 1) / TREND_PERIODS))
     first_hour = last_hour + 1 - hours * TREND_PERIODS
-    if query.leaves_turns_out:
+    if query.since or query.until:
         # By the hour, so that no sum lies across an end of the period.
-        hourly = measures_of(db, rows, query.hours.start)
-        measures = recent = {key: each.where(partial(_covers, query)) for key, each in hourly.items()}
+        measures = recent = measures_of(db, rows, query.hours.start)
+    else:
+        measures = measures_of(db, rows, first_hour, hours)
+        recent = measures_of(db, rows, recent_hour, ALL_TIME)
+    if query.leaves_turns_out:
+        covers = partial(_covers, query)
+        measures, recent = ({key: each[key].where(covers) for key in each} for each in (measures, recent))
         sums = issue_rows.sums_within(db, query, found)
         found = {key: _narrowed(row, sums.get(key, Tally(issue_id=key))) for key, row in found.items()}
-    else:
-        measures, recent = (
-            measures_of(db, rows, first_hour, hours),
-            measures_of(db, rows, recent_hour, ALL_TIME),
-        )
     agents = {row.turn_agent for row in rows}
     releases = {agent: each.in_order() for agent, each in releases_of(db, agents).items()}
 

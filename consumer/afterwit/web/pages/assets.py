@@ -6,6 +6,7 @@ from importlib.resources import files
 import jinja2
 from aiohttp import web
 
+from afterwit.learning.report import QUICKLY_COMPARED
 from afterwit.web import charts, wording
 from afterwit.web.pages.visit import PAGE_SIZE, address
 
@@ -26,6 +27,7 @@ TEMPLATES = jinja2.Environment(
 )
 TEMPLATES.filters |= wording.FILTERS
 TEMPLATES.globals |= {"address": address, "static": _ADDRESSES.get, "charts": charts, "page_size": PAGE_SIZE}
+TEMPLATES.globals["most_compared"] = QUICKLY_COMPARED
 # Compiling the first page would take as long as making it.
 for _name in "base.html", "parts.html", "overview.html":
     TEMPLATES.get_template(_name)

@@ -70,3 +70,9 @@ def test_an_agent_has_its_last_turn_and_its_releases(fleet):
         (each.release, each.turns, each.failed[0].verdict) for each in release_history(fleet, "support")
     ]
     assert releases == [("1.4", 600, "unclear"), ("1.5", 300, "better")]
+
+
+def test_a_quick_overview_compares_the_issues_that_changed_most(fleet, monkeypatch):
+    assert overview(fleet, is_quick=True) == overview(fleet)
+    monkeypatch.setattr("afterwit.learning.report.QUICKLY_COMPARED", 1)
+    assert [each.change for each in overview(fleet, "support", is_quick=True)[0].issues] == ["stopped"]
