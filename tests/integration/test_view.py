@@ -15,7 +15,6 @@ import pytest
 from afterwit.cli.main import main
 from afterwit.learning.issues.catalog import issue_page
 from afterwit.store.database import Store
-from afterwit.store.spool import erase_spooled
 from tests.released.services import fetch
 from tests.support.exporting import export_a_run, export_over_grpc
 from tests.support.in_process import call
@@ -205,8 +204,10 @@ def test_a_whole_trace_outlasts_kill_9_and_an_open_one_can_be_erased(spawn, tmp_
     db = tmp_path / "kept.db"
     view, _, endpoint = listening(spawn, db, "--span-grace", 600)
     export_over_grpc(endpoint, halves()[0] + retried(2).protobuf())
-    with Store(db) as store:
-        assert erase_spooled(store, lambda record: b"log_in" in record) == 1
+    assert (
+        "1 unfinished trace"
+        in call("forget", "--trace", retried().trace_id.hex(), "--db", db, "--yes").stdout
+    )
     assert holders_of_the_secret(tmp_path) == []
     view.kill()
     view.wait(30)
