@@ -13,7 +13,7 @@ from afterwit.contracts.reflection import Category, Scope
 from afterwit.contracts.turns import ToolDescription
 
 IssueState = Literal["new", "ongoing", "escalating", "resolved", "regressed", "ignored"]
-IssueOrder = Literal["worst", "harm", "seen", "reported", "cost", "last_seen", "first_seen"]
+IssueOrder = Literal["harm", "total_harm", "seen", "reported", "cost", "last_seen", "first_seen"]
 FixVerdict = Literal["worked", "did_not_work", "needs_more_turns"]
 NoticeType = Literal["issue.new", "issue.escalating", "issue.regressed", "lesson.retired"]
 
@@ -97,7 +97,7 @@ class IssueQuery(Period):
     scope: Scope | None = None
     release: str | None = Field(None, pattern=_NO_NUL, description="Only this release's turns.")
     sort: IssueOrder = Field(
-        "worst", description="Greatest first. `worst` is by recent harm, and puts escalating ones first."
+        "harm", description="Greatest first. `harm` favours what is happening now; `total_harm` does not."
     )
     limit: int = Field(50, ge=1, le=500)
     offset: int = Field(0, ge=0, le=10**9)

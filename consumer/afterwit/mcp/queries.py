@@ -47,7 +47,7 @@ class Queries:
         release: str | None = None,
         since: Time = None,
         until: Time = None,
-        sort: IssueOrder = "worst",
+        sort: IssueOrder = "harm",
         limit: Limit = 10,
         offset: Offset = 0,
     ) -> object:

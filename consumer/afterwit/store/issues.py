@@ -58,7 +58,7 @@ def matching(
     harm_a_turn = issues.c.harm / case((issues.c.seen > 0, issues.c.seen), else_=1)
     harm = harm_a_turn * seen if query.leaves_turns_out else issues.c.harm
     orders: dict[str, tuple[Any, ...]] = {
-        "harm": (issues.c.closed, harm.desc(), seen.desc()),
+        "total_harm": (issues.c.closed, harm.desc(), seen.desc()),
         "seen": (seen.desc(),),
         "reported": (own.reported.desc(), harm.desc()),
         "cost": (own.cost.desc(), own.tokens.desc()),
@@ -66,14 +66,14 @@ def matching(
         "first_seen": (issues.c.first_seen.desc().nulls_last(),),
     }
     ordered = found
-    if query.sort == "worst":
+    if query.sort == "harm":
         dated = tallies.c.dated.is_(True) & (tallies.c.hour >= recent_hour)
         recent = _sums(query, "turns").where(dated | tallies.c.dated.is_(False)).subquery()
         ordered = found.outerjoin(recent, recent.c.issue_id == issues.c.issue_id)
         lately = func.coalesce(recent.c.turns, 0)
         weight = harm_a_turn * lately + harm * _EARLIER_HARM
         urgency = case((issues.c.state == "escalating", 0), (lately >= _FEWEST_RECENT, 1), else_=2)
-        orders["worst"] = issues.c.closed, urgency, weight.desc(), seen.desc()
+        orders["harm"] = issues.c.closed, urgency, weight.desc(), seen.desc()
     ordered = ordered.order_by(*orders[query.sort], issues.c.issue_id)
     ids = list(db.scalars(ordered.limit(query.limit).offset(query.offset) if paged else ordered))
     if not paged:

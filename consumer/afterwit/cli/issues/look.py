@@ -49,7 +49,7 @@ class IssueListOptions(PeriodSettings, OutputSettings, StoreSettings):
         "", max_length=200, description="Only those with these words."
     )
     sort: Annotated[IssueOrder, CommandLineOnly()] = Field(
-        "worst", description="Greatest first; worst is by recent harm."
+        "harm", description="Greatest first; harm favours what is happening now."
     )
     limit: Annotated[int | None, CommandLineOnly()] = Field(
         None, ge=1, le=500, description=f"How many to list; by default {_LISTED}, or with --json all."
@@ -107,7 +107,7 @@ def list_all(options: IssueListOptions) -> int:
     )
     if marks := [note for mark, note in _MARKS.items() if any(mark in row[4] + row[6] for row in rows)]:
         print("; ".join(marks) + ".")
-    if query.sort == "worst" and any(each.lately for each in page.issues):
+    if query.sort == "harm" and any(each.lately for each in page.issues):
         print("Escalating issues come first, and then those that did most harm in the last three days.")
     if page.total > len(rows):
         print(f"… and {page.total - len(rows):,} more; --limit or --json lists them.")

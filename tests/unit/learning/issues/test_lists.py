@@ -31,7 +31,10 @@ def test_the_worst_is_what_happens_now_and_says_so(fleet):
         ("other", "33 turns in the last three days, up from 0.5% to 11.0%"),
         ("lookup", "not seen in the last three days"),
     ]
-    assert [each.tool for each in issue_page(fleet, IssueQuery(sort="harm")).issues] == ["lookup", "other"]
+    assert [each.tool for each in issue_page(fleet, IssueQuery(sort="total_harm")).issues] == [
+        "lookup",
+        "other",
+    ]
 
 
 @pytest.mark.parametrize(
