@@ -19,8 +19,9 @@ USELESS_REPLY = {
 
 
 def chance_of(age):
-    """Of a release's turn with this number, as the adaptive critique draws them."""
-    return np.clip(44 / (age + 25), 0.01, 1)
+    """What `critique.selection.audits` gives, on average, for a release's turn of this age."""
+    audits = 20 * (1 + 2.4 * np.maximum(0, age - 20) / 20) ** (1 / 2.4)
+    return np.maximum(0.008, (audits / 20) ** -1.4 / (1 + np.maximum(0, age - 2600) / 600))
 
 
 def cause(title=REFUNDS, tool="refund", mode="broke_rule"):

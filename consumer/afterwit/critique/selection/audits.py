@@ -16,8 +16,10 @@ from afterwit.mining import MinedTurn
 from afterwit.settings.critique import TriageSettings
 
 STEADY_CHANCE: Final = 0.008
-_FALL: Final = 2.2
-"""After the dense turns, the chance falls to 1/e with each `_FALL` times as many audits."""
+# The chance falls slowly at first, since audits of like weight give the closest rate. Once a release has had
+# enough of them, counted in multiples of its dense turns, it falls fast.
+_SLOW_FALL: Final = 1.4
+_ENOUGH: Final = 11
 _NEW_RELEASES_AN_HOUR: Final = 10
 
 
@@ -101,8 +103,10 @@ class Audits:
             release.counted += more
 
     def _dense_chance(self, release: Release) -> float:
-        dense = self._settings.dense_turns
-        return min(1.0, math.exp((dense - 1 - release.counted) / (_FALL * dense))) if dense else 0.0
+        if not (dense := self._settings.dense_turns):
+            return 0.0
+        multiple = max(1, (release.counted + 1) / dense)
+        return math.pow(multiple, -_SLOW_FALL) * math.exp(min(0, _ENOUGH - multiple))
 
     def _steady_chance(self, release: Release) -> float:
         """Lower for a release so busy that it would pass the hourly allowance."""
