@@ -63,7 +63,9 @@ def through_view(program, requests):
             urllib.request.urlopen(post, timeout=60).close()
         process.send_signal(signal.SIGTERM)  # It first learns the traces that are whole.
 
-    return measure([*program, "view", "--port", page, "--listen", port], meanwhile=export).cpu_seconds
+    with tempfile.TemporaryDirectory() as folder:
+        command = [*program, "view", "--db", Path(folder, "store.db"), "--port", page, "--listen", port]
+        return measure(command, meanwhile=export).cpu_seconds
 
 
 def long_conversation(folder, turns):
