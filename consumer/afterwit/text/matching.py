@@ -18,7 +18,7 @@ def matching(expressions: Iterable[str], at_start: bool = False) -> Callable[[st
         for pattern in patterns:
             everything.Add(pattern)
         everything.Compile()
-        return everything
+        return everything.Match
 
     patterns = [expression.encode() for expression in expressions]
-    return lambda text: compiled().Match(text.encode(errors="replace")) or []
+    return lambda text: compiled()(text.encode("utf-8", "replace")) or []

@@ -54,14 +54,13 @@ def exit_in(result: Any) -> Exit | None:
 
 
 def exit_in_text(text: str) -> Exit | None:
-    head, tail = text[:_READ], text[-_READ:]
     # Spares most results the patterns.
-    ends = text if len(text) <= 2 * _READ else head + tail
+    ends = text if len(text) <= 2 * _READ else text[:_READ] + text[-_READ:]
     if not ("xit" in ends or "eturn" in ends or " with code" in ends):
         return None
     if header := _HEADER.match(text[: 4 * _READ]):
         return Exit(int(header["code"]), text[header.end() :], text[header.end() :])
-    if footer := _FOOTER.search(tail):
+    if footer := _FOOTER.search(tail := text[-_READ:]):
         output = text[: len(text) - len(tail) + footer.start()]
         return Exit(int(footer["code"]), output, output)
     return None

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from enum import IntEnum
+from itertools import chain
 from typing import Final
 
 from afterwit.contracts.events import AGENT_MESSAGE
@@ -153,13 +154,12 @@ class UnsupportedNumbers(Detector):
             if len(figure) >= 3
         }
         said = [event.text for event in seen.activity.talk if event.operation != AGENT_MESSAGE]
-        for source in (*said, *(call.error or call.result for call in reversed(seen.calls))):
-            if not figures:
-                return
+        for source in chain(said, (call.error or call.result for call in reversed(seen.calls))):
             text = as_text(source)
             figures = {each for each in figures if each not in text and each.replace(",", "") not in text}
-        if figures:
-            yield Hit(len(figures), at_end=True)
+            if not figures:
+                return
+        yield Hit(len(figures), at_end=True)
 
 
 class FalseSuccess(Detector):

@@ -37,23 +37,27 @@ def worked_in(calls: list[Call], actions: Actions, name: Names) -> dict[str, For
         if call.error is not None or call.end is None or call.tool in worked:
             continue
         given = call.request.arguments
-        if not actions.is_general(call.tool):
-            is_flat = type(given) is dict and _NESTING.isdisjoint(map(type, given.values()))
-            attempt = AttemptedAction(None, given) if is_flat else actions.attempts_of(call)[0]
-        elif (commands := commands + 1) <= _MOST_COMMANDS:
-            attempt = main_of(actions.attempts_of(call), "")
-        else:
-            continue
-        if len(key := f"{call.tool} {attempt.action}" if attempt.action else call.tool) <= _LONGEST_KEY:
-            worked.setdefault(name(key), forms_of(attempt))
+        action = None
+        if actions.is_general(call.tool):
+            if (commands := commands + 1) > _MOST_COMMANDS:
+                continue
+            action, given, _ = main_of(actions.attempts_of(call), "")
+        elif type(given) is not dict or not _NESTING.isdisjoint(map(type, given.values())):
+            action, given, _ = actions.attempts_of(call)[0]
+        if len(key := f"{call.tool} {action}" if action else call.tool) <= _LONGEST_KEY:
+            worked.setdefault(name(key), _forms_in(given))
         if len(worked) == MOST_CALLS:
             break
     return worked
 
 
 def forms_of(attempt: AttemptedAction) -> Forms:
+    return _forms_in(attempt.arguments)
+
+
+def _forms_in(arguments: dict[str, Any]) -> Forms:
     forms = {}
-    for name, value in islice(attempt.arguments.items(), MOST_ARGUMENTS):
+    for name, value in islice(arguments.items(), MOST_ARGUMENTS):
         if value is not None and (known := _argument(name)):
             forms[known[0]] = "text" if known[1] else _form_of(value)
     return forms
