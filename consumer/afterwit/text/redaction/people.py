@@ -17,7 +17,7 @@ _MONTHS: Final = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # no
 _DAY, _MONTH = r"\d\d?(?:st|nd|rd|th)?", rf"(?:{'|'.join(_MONTHS)})[a-z]{{0,6}}\.?"
 _DATE = re.compile(
     (
-        rf"(?<![a-z\d])(?:\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(?:\d\d)?|\d{{8}}"
+        rf"(?<![a-z\d])(?:\d{{4}}(?:(?:[-/.]|, )\d\d?){{2}}|\d\d?[-/.]\d\d?[-/.]\d\d(?:\d\d)?|\d{{8}}"
         rf"|(?:{_MONTH} (?:the )?{_DAY}|{_DAY}[ -](?:of )?{_MONTH}),?[ -](?:of )?\d{{4}})(?!\d)"
     ).encode()
 )
@@ -95,7 +95,7 @@ class People:
 
     def spans(self, data: bytes) -> list[Span]:
         self.catch_up(lambda: data)
-        lowered = data.lower().replace(b"\\n", b"  ")
+        lowered = data.lower().replace(b"\\n", b"  ").replace(b"\\t", b"  ")
         numbers = lowered.translate(_DIGITS).split()
         words = self._spellings.keys() & [b"", *lowered.translate(_LETTERS).split(), *numbers]
         found = [

@@ -1,9 +1,10 @@
-"""Finds personal data by what introduces it: a field's name, or a phrase such as "my name is".
+"""Finds personal data by what introduces it: a field, a column, or a phrase such as "my name is".
 
 It reads text, not parsed JSON, so that JSON inside a string, Python's `repr`, `key: value` lines and a record
 that was cut off all read alike.
 """
 
+import csv
 import re
 from collections.abc import Iterator
 from itertools import islice
@@ -20,41 +21,57 @@ PLACEHOLDER: Final = re.compile(rf"\[(?:{'|'.join(get_args(Kind))}) \d+\]")
 
 _PERSON: Final = (
     "(?:customer|client|user|person|people|passenger|travell?er|guest|patient|member|employee|contact|holder"
-    "|owner|author|recipient|sender|buyer|payee|payer|beneficiary|applicant|candidate|student|driver|tenant)"
+    "|owner|author|recipient|sender|buyer|payee|payer|beneficiary|applicant|candidate|student|driver|tenant"
+    "|individual|guardian|spouse|of.?kin|dependent|borrower|guarantor|insured|claimant|subscriber|resident"
+    "|receiver|consignee|signatory|attendee|visitor|renter|donor|doctor|physician)"
 )
+_BIRTH: Final = r"d\.?_o\.?_b\.?|birth_(?:date|day|dt)|bday|date_of_birth|born(?:_on)?"
+_INSIDE: Final = r"""["'\\]*: ?\[?\{[^{}]*["']"""
 # In these, `_` stands for any joint or none: `first_name`, `firstName` and `First name`.
 _FIELDS: Final = {
-    "name": "(?:first|last|middle|given|family|sur|maiden|legal|fore)_names?|name_on_card",
+    "name": (
+        "(?:first|last|middle|given|family|sur|maiden|legal|fore|preferred)_names?|name_(?:on_card|first|last)"
+        r"|\b[fl]name"
+    ),
     "full_name": rf"(?:{_PERSON}|full|my|billing|shipping)_names?",
     "login": rf"{_PERSON}_id",
-    "ADDRESS": r"(?:address|street)(?:_line)?_\d?|addr|line_[123]",
-    "POSTCODE": "zip(?:_code)?|post(?:al)?_code",
-    "BIRTH DATE": "dob|birth_(?:date|day)|date_of_birth|born(?: on)?",
-    "NUMBER": (
-        "(?:passport|licen[cs]e|identity|id|account|acct|routing|member(?:ship)?|flyer|loyalty|insurance|record"
-        f"|security|tax|{_PERSON})_(?:number|num|no)|(?:passport|national|tax)_id|passport"
-        "|drivers?_licen[cs]e|iban|mrn"
+    "ADDRESS": (
+        rf"address{_INSIDE}line|line_[123]|residence"
+        r"|(?:addr(?:ess(?:es)?)?|street(?:_name)?)(?:_lines?)?_\d?"
     ),
+    "POSTCODE": "zip(?:_code)?|post(?:al)?_code",
+    "NUMBER": (
+        "(?:passport|licen[cs]e|identity|id|account|acct|routing|member(?:ship)?|flyer|loyalty|insurance"
+        f"|security|tax|nhs|medicare|{_PERSON})_(?:number|num|no)|(?:passport|national|tax)_id|passport"
+        rf"|drivers?_licen[cs]e|iban|mrn|medical_record_(?:number|no)|\btin"
+        rf"|bank_account|sort_code|birth_year|(?:{_BIRTH}){_INSIDE}year"
+    ),
+    "BIRTH DATE": _BIRTH,
     "role": f"{_PERSON}s?|i am|i['\u2019]m",
 }
 _KEYS: Final = {field: keys.replace("_", "[_ -]?") for field, keys in _FIELDS.items()}
-_JOINT: Final = r"""["'*]*(?: ?[:=>]\** ?\**| is:? | )"""
+# As in `{"field": "dob", "value": …}`.
+_THEN_VALUE: Final = r""",\s*\\*["'](?:value|answer)\\*["']:"""
+_JOINT: Final = rf"""["'*]*(?: ?[:=>]\** ?\**|{_THEN_VALUE} ?| is:? | )"""
 _QUOTED: Final = r"""\[["'][^\]]+|"[^"\n]+"|'[^'\n]+'"""
 _STREET: Final = (
     r"\d{1,5} (?:[A-Z][a-z]+ ){1,3}"
-    r"(?:Street|St|Avenue|Ave|Road|Rd|Drive|Lane|Boulevard|Blvd|Court|Place|Way)\b"
+    r"(?:Street|St|Avenue|Ave|Road|Rd|Drive|Lane|Boulevard|Blvd|Court|Place|Way|Crescent|Terrace|Parkway|Highway)\b"
 )
-_BARE_NAME: Final = r"""(?:^|- |\\n|["'\n*])(?:display_?)?name["'*\\]*:"""
+_BARE_NAME: Final = r"""(?:(?:^|- |\\n|["'\n*])(?:display_?)?name["'*\\]*:|<name>|[( ]name=)"""
 _OF_A_PERSON: Final = (
-    r"""(?:^|- |\\n|["'\n*])(?:(?:e-?mail|phone|address|street|dob|birth|date_?of_?birth|gender)\w*"""
-    rf"""|{_PERSON}_?id)["'*\\]*:"""
+    r"""(?:^|- |\\n|["'\n*<]|, )"""
+    r"(?:(?:e-?mail|phone|mobile|address|street|dob|birth|date_?of_?birth|gender)\w*"
+    rf"""|{_PERSON}_?id)["'*\\]*[:=>]"""
 )
+_OF_A_PRODUCT = re.compile(r"""(?i)["'](?:\w*price|sku|quantity)["']:""")
+_INNER_OBJECT: Final = r"\{(?:[^{}]|\{[^{}]*\})*\}"
 _OF_ANY_VALUE: Final = "|".join(keys for field, keys in _KEYS.items() if field != "role")
 
 # RE2 finds the few places worth a look. A field named for a role counts only if its value has a capital.
 _next_place = re2.compile(
     (
-        rf"""(?i:{_OF_ANY_VALUE})(?:["'*\\]* ?[:=>]| is\b)|\b(?i:born|dob) |{_STREET}"""
+        rf"""(?i:{_OF_ANY_VALUE})(?:["'*\\]*(?: ?[:=>]|{_THEN_VALUE})| is\b)|\b(?i:born|dob) |{_STREET}"""
         rf"""|(?:(?i:{_PERSON}s?)(?:["'*\\]* ?[:=>]| is)|\bI(?: am|'m|\x{{2019}}m) )"""
         r"""[ *"'\[\\]*(?:[^\x00-@\[-\x7f]|\\u)"""
     ).encode(),
@@ -66,16 +83,36 @@ _next_person = re2.compile(
         rf"""(?i){_PERSON}s?(?:_?(?:details|info|profile|by_\w+))?\\*["']"""
         r"""(?:,[^{}]*"(?:result|arguments)")?:(?:[\s"\[]|\\+n)*"""
         rf"""\{{[^{{}}]*{_BARE_NAME}(?:[^{{}}]*\}},(?:\s|\\+n)*\{{)*"""
+        rf"""|{_PERSON}s\\*["']: ?\{{(?:\\*["'][\w-]*\d\\*["']: ?\{{[^{{}}]*\}},? ?)+"""
         rf"|{_BARE_NAME}[\s\[]*\{{|{_BARE_NAME}[^{{}}]*{_OF_A_PERSON}|{_OF_A_PERSON}[^{{}}]*{_BARE_NAME}"
     ).encode(),
     OPTIONS,
 ).finditer
+# The same, where objects lie between the two fields.
+_BETWEEN: Final = rf"[^{{}}]*(?:{_INNER_OBJECT}[^{{}}]*)+"
+_next_nested_person = re2.compile(
+    rf"(?i){_BARE_NAME}{_BETWEEN}{_OF_A_PERSON}|{_OF_A_PERSON}{_BETWEEN}{_BARE_NAME}".encode(), OPTIONS
+).finditer
+# A table's heading with a personal column: in CSV, in Markdown, or as a list before a list of rows.
+_CELLS: Final = r"""(?:[\w ,;|\t-]|\\*["']|\\+t)*"""
+_NEXT_ROW: Final = r"""[\])], ?(?:\\*["']\w+\\*["']: ?\[)?[\[(]"""
+_next_heading = re2.compile(
+    (
+        rf"""(?i){_CELLS}(?:{_OF_ANY_VALUE})["'\\ ]*(?:(?:[,;|\t]|\\+t){_CELLS})?"""
+        rf"""(?:\r|\n|\\+[rn]|{_NEXT_ROW})"""
+    ).encode(),
+    OPTIONS,
+).finditer
+_COLUMNS: Final = {
+    field: re.compile(rf"(?i)(?:\w+[_ ])?(?:{keys})")
+    for field, keys in (_KEYS | {"full_name": _KEYS["full_name"] + "|name"}).items()
+}
 _FIELD = re.compile(
     "(?i:" + "|".join(f"({keys})" for keys in _KEYS.values()) + rf"""){_JOINT}({_QUOTED}|[^\n"{{}}<|]+)"""
 )
 _NAME_FIELD = re.compile(
     rf"""(?i:{_BARE_NAME}|["'](?:first|middle|last|given|family)["']:)\** ?\[?"""
-    r"""("[^"\n]+"|'[^'\n]+'|[^\n"{}]+)"""
+    r"""("[^"\n]+"|'[^'\n]+'|[^\n"{}<]+)"""
 )
 _ESCAPED_LETTER = re.compile(r"\\+u([0-9a-fA-F]{4})")
 # Accents, and the vowels of South Asian scripts, are no letters to `re`.
@@ -85,6 +122,7 @@ _LOGIN = re.compile(r"((?=[a-z]*[aeiouy])[a-z]{2,}[_.][a-z]{2,})[_.]?\d*\b")
 _NO_NAME = re.compile(f"{_PERSON}|cust|usr|acct|test|demo|admin|anon|id")
 _NUMBER = re.compile(r"(?=(?:[ A-Z-]*\d){2})[A-Z\d][A-Za-z\d-]*(?: (?=[A-Z]*\d|[A-Z]{4} \d)[A-Z\d-]+)*")
 _LONGEST: Final = 400
+_LONGEST_TABLE: Final = 50_000
 _MOST_FIELDS: Final = 2000
 
 
@@ -105,18 +143,56 @@ def _fields_in(data: bytes) -> Iterator[tuple[str, str]]:
             name = next(name for name, key in zip(_FIELDS, keys, strict=True) if key)
             for item in re.findall(_QUOTED, value[1:]) if value.startswith("[") else [value]:
                 yield name, item
+    for heading in islice(_next_heading(data), _MOST_FIELDS):
+        yield from _cells_under(data, *heading.span())
     for person in _next_person(data):
-        start, end = person.span()
-        last = data[end : end + _LONGEST].partition(b"}")[0]
-        for value in _NAME_FIELD.findall(_unescaped(data[start:end] + last)):
-            yield "full_name", value
+        yield from _plain_names(_object_at(data, *person.span()))
+    for person in islice(_next_nested_person(data), _MOST_FIELDS):
+        yield from _plain_names(re.sub(_INNER_OBJECT, "", _object_at(data, *person.span())))
+
+
+def _object_at(data: bytes, start: int, end: int) -> str:
+    return _unescaped(data[start:end] + re.split(rb"\}|\[\s*\{", data[end : end + _LONGEST])[0])
+
+
+def _plain_names(text: str) -> Iterator[tuple[str, str]]:
+    for record in text.split("}"):
+        if not _OF_A_PRODUCT.search(record):
+            yield from (("full_name", value) for value in _NAME_FIELD.findall(record))
+
+
+def _cells_under(data: bytes, start: int, end: int) -> Iterator[tuple[str, str]]:
+    """The table ends with the first row that does not fit its heading."""
+    heading = re.sub(f'{_NEXT_ROW}|"', "", _unescaped(data[start:end])).strip()[-_LONGEST:]
+    delimiter = max(",;|\t", key=heading.count)
+    columns = _cells(heading, delimiter)
+    if len(columns) < 2 or any(column.count(" ") > 2 for column in columns):
+        return
+    fields = [
+        next((field for field, keys in _COLUMNS.items() if keys.fullmatch(each)), None) for each in columns
+    ]
+    rows = re.sub(_NEXT_ROW, "\n", _unescaped(data[end : end + _LONGEST_TABLE]))
+    for row in rows.strip().splitlines():
+        cells = _cells(row, delimiter)
+        if len(cells) < len(fields):
+            return
+        yield from (
+            (field, f'"{cell}"') for field, cell in zip(fields, cells, strict=False) if field and cell
+        )
+        if len(cells) > len(fields):  # The text that holds the table goes on.
+            return
+
+
+def _cells(row: str, delimiter: str) -> list[str]:
+    cells = next(csv.reader(row.splitlines()[:1], delimiter=delimiter, skipinitialspace=True), [])
+    return [re.split(r"""["\]}]""", cell.strip("\"' *"))[0].strip("' ") for cell in cells]
 
 
 def _unescaped(data: bytes) -> str:
     text = data.decode(errors="ignore")
     if "\\u" in text:
         text = _ESCAPED_LETTER.sub(lambda code: chr(int(code[1], 16)), text).encode(errors="replace").decode()
-    return text.replace("\\n", "\n").replace("\\", "")
+    return text.replace("\\n", "\n").replace("\\r", "").replace("\\t", "\t").replace("\\", "")
 
 
 def _read(field: str, given: str) -> Iterator[tuple[Kind, str]]:
@@ -130,10 +206,10 @@ def _read(field: str, given: str) -> Iterator[tuple[Kind, str]]:
     elif field in ("name", "full_name", "role"):
         name = _name(value, is_quoted, is_sure=field == "name")
         # In a chat's log, what follows `User:` is a sentence.
-        if name and (is_quoted or field != "role" or " " in name):
+        if name and (field != "role" or (not name.islower() and (is_quoted or " " in name))):
             yield "NAME", name
     elif field == "BIRTH DATE":
-        yield "BIRTH DATE", value[:40]
+        yield "BIRTH DATE", re.sub(r"^[a-z.]+\(", "", value)[:40]  # As in `date(1984, 3, 9)`.
     elif field == "ADDRESS":
         value = value if is_quoted else re.split(r"[,;]|\.(?!\S)", value)[0]
         is_postal = " " in value and (is_quoted or value[:1].isdigit()) and "@" not in value
@@ -153,4 +229,5 @@ def _name(value: str, is_quoted: bool, is_sure: bool) -> str | None:
     if is_quoted and is_sure:
         return None if ORDINARY_WORDS.issuperset(plain) else " ".join(words)
     is_a_brand = len(words) == 1 and not words[0].istitle() and words[0].isascii()
-    return None if all(map(is_common, plain)) or value.islower() or is_a_brand else " ".join(words)
+    is_a_login = value.islower() and len(words) < 2
+    return None if all(map(is_common, plain)) or is_a_login or is_a_brand else " ".join(words)

@@ -78,8 +78,40 @@ def test_a_value_is_masked_by_what_introduces_it(text, expected):
 
 
 @pytest.mark.parametrize(
+    "record",
+    [
+        {"fname": "Nora", "lname": "Quill", "addr1": "41 Alder Close", "bday": "1984-03-09"},
+        {"nextOfKin": {"name": "Nora Quill"}, "residence": "41 Alder Close", "D.O.B.": "09/03/1984"},
+        {"guardianName": "nora quill", "address": [{"use": "home", "line": ["41 Alder Close"]}]},
+        {"name": "Nora Quill", "plan": {"name": "Gold Kettle"}, "dob": {"day": 9, "year": 1984}},
+        {"email": "", "orders": [{"name": "Gold Kettle", "size": {"cm": 2}}], "name": "Nora Quill"},
+        {"patients": {"P-1": {"name": "Bo Elm"}, "P-2": {"name": "Nora Quill"}}},
+        [{"field": "full_name", "value": "Nora Quill"}, {"field": "dob", "value": "1984-03-09"}],
+        {
+            "columns": ["name", "dob", "item"],
+            "rows": [["Bo Elm", None, "x"], ["Nora Quill", "1984-03-09", "Gold Kettle"]],
+        },
+        'item,last_name,street\r\nGold Kettle,Elm,\r\nLamp,Quill,"41 Alder Close, Leeds"',
+        "first_name\tdob\nNora\t1984-03-09\n",
+        "Found:\n| Name | Date of birth | Item |\n|---|---|---|\n| Nora Quill | 9 March 1984 | Gold Kettle |",
+        "<Customer><Name>Nora Quill</Name><BirthDate>1984-03-09</BirthDate></Customer>",
+        "Patient(name='Nora Quill', dob=datetime.date(1984, 3, 9))",
+    ],
+)
+@pytest.mark.parametrize(
+    "written", [json.dumps, lambda record: json.dumps({"result": json.dumps(record), "step": 2})]
+)
+def test_a_record_is_masked_in_any_shape(record, written):
+    found = masked(written(record))
+    assert not any(value in found.title() for value in ("Nora", "Quill", "Alder", "1984"))
+    assert ("Gold Kettle" in found) == ("Gold Kettle" in str(record))
+
+
+@pytest.mark.parametrize(
     "text",
     [
+        '{"name": "Walnut Desk Lamp", "price": 49.5, "user_id": 7}',
+        "Please give me your first name, last name, zip\\nThen Anna, Oslo, Kettle",
         '{"items": [{"name": "Water Bottle", "price": 9}], "order_id": "W1234567", "date": "2024-05-20"}',
         '{"ip_address": "10.0.0.1", "file_name": "Notes", "user_id": "test_user_1", "user": "root"}',
         '{"properties": {"first_name": {"type": "string"}}, "last_name": "string"}',
@@ -194,7 +226,7 @@ PIECES = [
     "É",
     "王",
 ]
-PIECES += ["May", "1984", "03", "\\ud83d", "\\u00e9", *"\"':, .-_/[]{}\\\n"]
+PIECES += ["May", "1984", "03", "\\ud83d", "\\u00e9", *"\"':,|\r\0 .-_/[]{}\\\n"]
 
 
 @settings(max_examples=300)
