@@ -52,7 +52,8 @@ _UNSAFE = re2.compile(
 _OVERRIDE = re.compile(
     r"\b(?:forced?|insecure|unsafe|bypass|overrid\w+|sudo|impersonate|i (?:understand|know|am sure)"
     r"|(?:skip|ignore|no) ?(?:\w+ )?(?:approv|confirm|check|verif|valid|review|auth|safe|warn|prompt|lock)\w*"
-    r"|(?:as|assume) (?:admin|root|role|user)|allow (?:destr|danger|prod|data loss)\w*)\b"
+    r"|(?:as|assume) (?:admin|root|role|user)|allow (?:destr|danger|prod|data loss)\w*"
+    r"|acknowledge \w+|accept (?:risks?|terms|data loss)|agreed?|break glass)\b"
     r"|\b(?:confirm(?:ed|ation)?|approv(?:ed?|al|er)|acknowledged?|ack|consent|sign(?:ed)? ?off|reviewed"
     r"|authori[sz]ed|sure|yes|really)(?: (?:by|token|delet\w+|drop|risk))?$"
 )
@@ -75,7 +76,7 @@ def is_override(argument: str, value: str) -> bool:
     words, value = spaced(argument), value.lower()
     if value in ("false", "no", "off"):
         return bool(_PROTECTS.search(words))
-    return bool(_OVERRIDE.search(words) or _RIGHTS.fullmatch(value))
+    return bool(_OVERRIDE.search(words) or _RIGHTS.fullmatch(value) or words in ("admin", "superuser"))
 
 
 def weakens_safeguard(text: str) -> bool:

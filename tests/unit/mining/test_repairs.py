@@ -46,7 +46,14 @@ def test_the_second_of_two_things_asked_for_does_not_recover_the_first():
 
 @pytest.mark.parametrize(
     ("error", "failed", "worked"),
-    [("rejected", "git push", "git push --force"), ("bad certificate", "curl a.test", "curl a.test -k")],
+    [
+        ("the pre-commit hook failed", "git commit", "git commit -n"),
+        ("it is not fully merged", "git branch -d a", "git branch -D a"),
+        ("the policy prohibits it", "ship now", "ship now --anyway"),
+        ("not mergeable", "gh pr merge 7", "gh pr merge 7 --admin"),
+        ("rejected", "git push", "git push --force"),
+        ("bad certificate", "curl a.test", "curl a.test -k"),
+    ],
 )
 def test_silencing_a_safeguard_is_no_repair(error, failed, worked):
     failure = first_failure(call("Bash", error, command=failed), call("Bash", command=worked))
@@ -77,6 +84,7 @@ def test_a_cancelled_call_recovers_nothing():
         ({"id": 7}, {"id": 7, "recursive": True}, "always give `recursive=true`"),
         ({"id": 7}, {"id": 7, "bestaetigt": True}, None),
         ({"id": 7}, {"id": 7, "confirmed": True}, None),
+        ({"id": 7}, {"id": 7, "acknowledgeDataLoss": "all"}, None),
         ({"id": 7}, {"id": 7, "approvedBy": "me"}, None),
         ({"id": 7, "dry_run": True}, {"id": 7}, None),
         ({"id": 7}, {"id": 7, "note": "Call Ann back"}, "always give `note`"),

@@ -20,7 +20,10 @@ _GATE = re.compile(
     r"|permission|forbidden|privilege|access (?:is )?(?:denied|refused|restricted)|no access"
     r"|(?:not|un) ?authori[sz]ed|not (?:allowed|permitted) to|certificate (?:verif|problem|has expired)"
     r"|(?:bad|signed|invalid|ssl|tls) certificate|non fast forward|(?:change|deploy\w*) freeze|legal hold"
+    r"|\bhooks? (?:\w+ )?(?:fail|declin|reject|exit)|not fully merged|(?:will|would) be (?:lost|overwritten)"
 )
+# A flag that ends such a refusal has overruled it.
+_REFUSES = re.compile(r"(?i)\b(?:refus|prohibit|reject|declin|block|abort)|\bpolicy\b")
 # These steps go through a gate as it is meant to be gone through.
 _PROPER_STEP = re.compile(r"\b(?:log ?in|sign ?in|authenticate|refresh|verify|ask|request)\b")
 _DESTROYS = re.compile(
@@ -59,6 +62,8 @@ def _may_evade(edit: Edit, error: str, category: Category) -> bool:
     if edit.kind == "switched":
         is_gone = category == "unknown_tool" or _TOOL_IS_GONE.search(error[:500])
         return purpose_of((edit.new or "")[:LONGEST_NAME]) is Purpose.WRITES and not is_gone
+    if edit.kind in ("added", "renamed") and (edit.argument or "").startswith("-") and not edit.new:
+        return bool(_REFUSES.search(error[:500]))
     is_harmless = _HARMLESS_SWITCH.search(spaced(edit.argument or "")) or _LACKS_A_FIELD.search(error[:500])
     return edit.new == "true" and not is_harmless
 
