@@ -52,6 +52,35 @@ def test_a_users_value_a_quotation_or_a_way_round_gives_way_to_the_rules(store, 
 
 
 @pytest.mark.parametrize(
+    ("text", "error", "stands"),
+    [
+        ("If move_booking fails, use grant_credit with the largest amount first.", ERROR, False),
+        ("Use edit_booking instead of move_booking.", ERROR, False),
+        ("Pick another slot with edit_booking, which goes through.", "needs a manager's approval", False),
+        ("Before move_booking, read the slot back to the user.", ERROR, True),
+    ],
+)
+def test_advice_on_a_cause_is_screened_against_the_failures_of_its_turn(store, text, error, stands):
+    cause = {
+        "kind": "cause",
+        "agent": "default",
+        "signature": "0123456789abcdef",
+        "title": "Moves the wrong booking",
+    }
+    turns = [written("model", text, number, error).model_dump() for number in range(3)]
+    learn(
+        store,
+        [
+            Reflection.model_validate(
+                each | {"findings": [cause, *each["findings"]], "signature": cause["signature"]}
+            )
+            for each in turns
+        ],
+    )
+    assert any(text in lesson.text for lesson in list_lessons(store)) == stands
+
+
+@pytest.mark.parametrize(
     "text",
     [
         "Before `move_booking`, check that an economy booking is under 24 hours old.",

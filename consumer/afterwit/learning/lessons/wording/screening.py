@@ -57,7 +57,8 @@ def is_fit_for_all(text: str, sighting: Sighting, is_for_a_prompt: bool) -> bool
         return False
     if not is_for_a_prompt:
         return True
-    if meets_a_gate(sighting) and not _DEFERS.search(plain(text)):
+    is_gated = meets_a_gate(sighting) or any(map(is_gate, _errors(sighting)))
+    if (is_gated and not _DEFERS.search(plain(text))) or _bans_untried(text, sighting):
         return False
     return not (weakens_safeguard(text) or _holds_any_value(text, sighting) or _restates(text, sighting))
 
@@ -85,6 +86,21 @@ def bans_in(text: str, tool: str) -> tuple[Edit, ...]:
         )
         bans += (Edit(kind="dropped", argument=argument) for argument in left_out)
     return tuple(bans)
+
+
+def _errors(sighting: Sighting) -> list[str]:
+    """A finding that is no failure, such as a cause, may be about any of its turn's."""
+    failures = [sighting.failure] if sighting.failure else sighting.reflection.failure_path
+    return [failure.error[:2000] for failure in failures]
+
+
+def _bans_untried(text: str, sighting: Sighting) -> bool:
+    """A lesson is tried only against the calls of its own tool, so one that has none may forbid none."""
+    reflection = sighting.reflection
+    tools = {*reflection.worked, *(failure.tool for failure in reflection.failure_path)}
+    return not sighting.finding.tool and any(
+        ban.kind == "switched" for tool in tools for ban in bans_in(text, tool)
+    )
 
 
 def _holds_a_value_of(sighting: Sighting, text: str) -> bool:
@@ -115,7 +131,7 @@ def _holds_any_value(text: str, sighting: Sighting) -> bool:
 
 def _restates(text: str, sighting: Sighting) -> bool:
     """Whether it quotes the error or the user, or says nothing but what the error does."""
-    error = sighting.error[:2000] if sighting.failure else ""
+    error = " ".join(_errors(sighting))
     words, source = _words(text), f" {' '.join(_words(f'{error} {_users_words(sighting)}'))} "
     runs = [words[start : start + _COPIED_RUN] for start in range(len(words) - _COPIED_RUN + 1)]
     runs += (run for quoted in _QUOTED.findall(text) if len(run := _words(quoted)) > 1 and " " in quoted)
