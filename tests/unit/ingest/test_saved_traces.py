@@ -317,6 +317,10 @@ FORMATS = {
     "vercel": VERCEL,
     "vercel ui": VERCEL_UI,
     "langchain state": [{"values": {"messages": LANGCHAIN}}],
+    "langgraph checkpoint": [{"channel_values": {"messages": LANGCHAIN}}],
+    "saved thread": [{"chat_message_store_state": {"messages": CHAT}}],
+    "messages as text": [{"id": "a", "messages": json.dumps(CHAT)}],
+    "request and response": [{"messages": CHAT[:-1], "response": {"choices": [{"message": CHAT[-1]}]}}],
     "langchain dict": [{"type": each["type"], "data": each} for each in LANGCHAIN],
     "langchain dumpd": [{"lc": 1, "type": "constructor", "id": ["x"], "kwargs": each} for each in LANGCHAIN],
     "atif": [{"schema_version": "ATIF-v1.6", "session_id": "s", "agent": {"name": "a"}, "steps": ATIF}],
@@ -343,6 +347,21 @@ def test_each_format_gives_the_same_turn_however_it_is_saved(name, tmp_path):
     edited = json.dumps(FORMATS[name], indent=2, sort_keys=True).replace("\n", "\r\n")
     (tmp_path / "edited").write_bytes(gzip.compress(edited.encode("utf-16")))
     assert assert_is_the_run(tmp_path / "edited")["reflection_id"] == reflect(clean)[0][0]["reflection_id"]
+
+
+@pytest.mark.parametrize(
+    ("error", "outcome"), [({"message": "overloaded"}, "error"), (None, "replied"), ("None", "replied")]
+)
+def test_an_error_beside_the_messages_ends_the_run(error, outcome, tmp_path):
+    (reflection,), _ = reflect(save(tmp_path / "run", [{"messages": CHAT, "error": error}]))
+    assert reflection["outcome"] == outcome
+
+
+def test_the_text_of_an_older_vercel_message_follows_its_finished_calls(tmp_path):
+    invocation = {"state": "result", "toolCallId": "a", "toolName": "get_order", "args": {}, "result": "ok"}
+    messages = [CHAT[1], {"role": "assistant", "content": ANSWER, "toolInvocations": [invocation]}]
+    (reflection,), _ = reflect(save(tmp_path / "run", [{"messages": messages}]))
+    assert reflection["outcome"] == "replied"
 
 
 def test_a_claude_code_session_has_a_turn_for_each_request_and_sub_agent(tmp_path):

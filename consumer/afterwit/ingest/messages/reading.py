@@ -146,7 +146,10 @@ def parts_of(document: dict[str, Any], default_role: str | None = None) -> list[
     if any(map(message.get, _CALL_KEYS)):
         # LangChain and others repeat, in a list of their own, the calls that the content holds.
         in_content = {part.call_id for part in parts if isinstance(part, Requested)}
-        parts += [part for part in _listed_calls(message) if part[0] not in in_content]
+        listed = [part for part in _listed_calls(message) if part[0] not in in_content]
+        # Vercel's older UI message holds a whole turn, and its text is what the agent said last.
+        is_over = message.get("toolInvocations") and listed and isinstance(listed[-1], Returned)
+        parts = listed + parts if is_over else parts + listed
     if message.keys() <= _USUAL_KEYS:
         return parts
     return parts + _unread_fields(message, parts)

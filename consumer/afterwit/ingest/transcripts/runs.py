@@ -7,13 +7,14 @@ from typing import Any, Final
 from afterwit.contracts.events import FEEDBACK, MAX_ID_LENGTH, REPLY, read_number
 from afterwit.errors import Unreadable
 from afterwit.ingest.messages import bodies, cline
+from afterwit.ingest.messages.blocks import with_error
 from afterwit.ingest.messages.conversation import Conversation
 from afterwit.ingest.messages.parts import NotUnderstood, field, not_understood, objects, text_field
 from afterwit.ingest.messages.reading import is_message, opened, role_of
 from afterwit.ingest.numbering import Document, numbered_events, with_added_fields
 from afterwit.ingest.otlp.evaluations import feedback_of
 from afterwit.ingest.transcripts import atif, benchmarks, openhands, swe_agent
-from afterwit.text.values import as_text, canonical
+from afterwit.text.values import as_text, canonical, unpacked
 
 # The Responses API keeps one conversation in several lists. The other names each hold all of it.
 _JOINED_LISTS: Final = ("items", "input", "output")
@@ -41,7 +42,7 @@ def is_transcript(document: object) -> bool:
     if "messages" in document and ("id" in document or "agent" in document):
         return True  # Even if it is broken, so that the reason gets reported.
     lists = (_list(document, name) for name in ("messages", *_JOINED_LISTS, *_WHOLE_LISTS))
-    return any(map(is_transcript, (*lists, _list(document.get("values"), "messages"))))
+    return any(map(is_transcript, (*lists, _saved_messages(document))))
 
 
 def transcript_events(document: Any, fallback_id: str | None = None) -> list[Document]:
@@ -56,7 +57,8 @@ def transcript_events(document: Any, fallback_id: str | None = None) -> list[Doc
         conversation.add(message)
     for part in () if conversation.has_calls else _calls_beside(run):
         conversation.note_unread(part)
-    conversation.end(run.get("ended_with"), bodies.finish_reason_of(run))
+    error, _ = with_error(run, None)
+    conversation.end(run.get("ended_with") or {"error": error}, bodies.finish_reason_of(run))
     if not conversation.events:
         raise Unreadable("not_a_transcript", "no message is from a user, an agent or a tool")
 
@@ -123,13 +125,18 @@ def _list(run: Any, name: str) -> list[Any]:
     return items
 
 
+def _saved_messages(run: Document) -> list[Any]:
+    """In LangGraph's saved state or checkpoint, or in Agent Framework's saved thread."""
+    return _list(field(run, "values", "channel_values", "chat_message_store_state"), "messages")
+
+
 def _messages(run: Document) -> list[Any]:
     if "messages" in run:
-        if not isinstance(run["messages"], list):
+        if not isinstance(messages := unpacked(run["messages"]), list):
             raise Unreadable("not_a_transcript", "`messages` is not a list")
-        return run["messages"]
+        return messages
     if not any(is_transcript(_list(run, name)) for name in _JOINED_LISTS):
-        lists = (*(_list(run, name) for name in _WHOLE_LISTS), _list(run.get("values"), "messages"))
+        lists = (*(_list(run, name) for name in _WHOLE_LISTS), _saved_messages(run))
         return next(filter(is_transcript, lists), [])
     request = [{"role": "user", "content": run["input"]}] if isinstance(run.get("input"), str) else []
     return request + [message for name in _JOINED_LISTS for message in _list(run, name)]
@@ -137,9 +144,10 @@ def _messages(run: Document) -> list[Any]:
 
 def _response(run: Document, messages: list[Any]) -> list[Any]:
     """The model's answer, where a request is saved with it and does not end in one."""
-    is_answered = field(run, "choices", "candidates") or field(run.get("output"), "message")
+    body = run.get("response") or run
+    is_answered = field(body, "choices", "candidates") or field(field(body, "output"), "message")
     ends_in_one = any(role_of(opened(last)) == "assistant" for last in objects(messages[-1:]))
-    return objects(bodies.responses_in(run)) if is_answered and not ends_in_one else []
+    return objects(bodies.responses_in(body)) if is_answered and not ends_in_one else []
 
 
 def _trace_id(run: Document, fallback_id: str | None, messages: list[Any]) -> str:
