@@ -116,6 +116,10 @@ def successes_of(db: Connection, keys: set[tuple[str, str]]) -> list[SuccessesRo
     return [row for row in found if (row.agent, row.tool) in keys]
 
 
+def successes_of_agents(db: Connection, agents: Iterable[str]) -> list[SuccessesRow]:
+    return sql.fetch_where(db, SuccessesRow, select(successes), successes.c.agent, agents)
+
+
 def put_successes(db: Connection, changed: Sequence[SuccessesRow]) -> None:
     sql.put(db, successes, changed)
 

@@ -13,6 +13,7 @@ from afterwit.contracts.turns import Step, Transcript
 from afterwit.learning.history import AFTERWIT, Decider
 from afterwit.learning.issues.filing import words_of
 from afterwit.learning.lessons.wording.rewording import reword_undecided
+from afterwit.learning.lessons.wording.successes import erase_successes
 from afterwit.learning.notices.messages import kind_in_words, without_quotes
 from afterwit.learning.turns.searching import session_of, user_of
 from afterwit.learning.window import time_of
@@ -156,6 +157,7 @@ def _erase(db: Transaction, found: _Found, traces: set[int], now: float) -> Eras
     issue_ids = erasing.erase_turns(db, found.rows, found.digests)
     erased = Erased(turns=len(found.digests), feedback=erasing.erase_feedback(db, traces))
     _erase_histories(db, sessions)
+    erase_successes(db, found.rows)
     erased.issues = sorted(key for key in issue_ids if not erasing.is_borne_out(db, key))
     _retitle(db, erased.issues)
     reword_undecided(db, issue_ids, now)

@@ -81,6 +81,20 @@ def test_no_table_or_file_keeps_her_words_and_nothing_brings_them_back(store, fl
     assert traces(store, search="chess") == ["his"]
 
 
+def test_a_word_that_was_the_name_of_an_argument_goes_too(store):
+    learn(
+        store,
+        [
+            reflection(n, worked={"split": {f"shares.{word}": "number 1"}})
+            for n, word in enumerate((WORD, "chess"), 1)
+        ],
+    )
+    assert "successes" in tables_with(store, WORD)
+    forget(store, "--trace", "turn-1")
+    assert (tables_with(store, WORD), files_with(store, WORD)) == (set(), set())
+    assert "successes" in tables_with(store, "chess")
+
+
 def test_a_models_text_goes_with_its_turn_and_the_next_turn_gives_the_issue_a_title_again(store):
     cause = {"name": "broke_rule", "signature": "cause", "pattern": f"Snubs a {WORD}"}
     judged = critique(f"Ask a {WORD} before lookup.") | {"rationale": f"The {WORD} was ignored."}

@@ -57,6 +57,16 @@ def keep_successes(db: Transaction, worked: Iterable[tuple[TurnRow, dict[str, Fo
     return added
 
 
+def erase_successes(db: Transaction, turns: Sequence[TurnRow]) -> None:
+    """Forms hold no values, but an argument's name may be one, as in a map by customer."""
+    numbers = {turn.number for turn in turns}
+    rows = lesson_rows.successes_of_agents(db, {turn.agent for turn in turns})
+    for row in rows:
+        left = [each for each in _decode(row.calls) if each.turn not in numbers]
+        row.calls = msgspec.json.encode(left).decode()
+    lesson_rows.put_successes(db, rows)
+
+
 def successes_of(db: Transaction, keys: Iterable[tuple[str, str]]) -> Successes:
     return {(row.agent, row.tool): _decode(row.calls) for row in lesson_rows.successes_of(db, set(keys))}
 
