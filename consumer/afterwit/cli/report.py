@@ -81,7 +81,7 @@ def _blocks(report: Report) -> Iterator[str]:
             for each in report.failed
         )
         yield _table(("Failed turns", *names, "Difference"), rows)
-    yield describe_basis(report.failed)
+    yield describe_basis(report)
     if report.agreement:
         yield describe_agreement(report.agreement)
     for change, heading in TRENDS.items():

@@ -40,7 +40,7 @@ _NAMED: Final = 10
 FAILED_BY: Final = {
     "feedback": "Reported as failed",
     "audit": "Judged failed by the model",
-    "mining": "With a failed call, loop, bad end or broken policy",
+    "mining": "With a failed call, a loop or a bad end",
 }
 TRENDS: Final[dict[IssueTrend, str]] = {
     "began": "Began",
@@ -151,10 +151,13 @@ def release_report(
         return next(_reports(db, agents, issues, part(old), part(new), 0, ALL_TIME))
 
 
-def describe_basis(failed: list[RateChange]) -> str:
+def describe_basis(report: Report) -> str:
+    failed = report.failed
     compared = [each.after.examined_by for each in failed if each.before.examined and each.after.examined]
     if not compared:
         return "Nothing was examined on both sides, so they cannot be compared."
+    if report.verdict != failed[0].verdict:
+        return "A policy is broken clearly more often, which counts against it."
     if compared[0] == "mining":
         return (
             "Neither feedback nor audits cover both sides, so failures with no failed call are not compared."
@@ -210,7 +213,7 @@ def _reports(
             agent=agent,
             before=before.side.model_copy(update={"turns": pairs[0][0].turns}),
             after=after.side.model_copy(update={"turns": pairs[0][1].turns}),
-            verdict=failed[0].verdict if failed else "unclear",
+            verdict=_verdict(failed, changes[agent]),
             failed=failed,
             issues=sorted(
                 changes[agent], key=lambda each: -abs((each.after.rate or 0) - (each.before.rate or 0))
@@ -243,6 +246,16 @@ def _compared(pairs: Iterable[tuple[Sample, Sample]]) -> list[RateChange]:
     """The one that decides comes first."""
     failed = [_rate_change(old, new, Z_95) for old, new in pairs if old.examined or new.examined]
     return sorted(failed, key=lambda each: (not each.after.examined, not each.before.examined))
+
+
+def _verdict(failed: list[RateChange], issues: list[IssueRateChange]) -> ReportVerdict:
+    """Policies may differ between the sides, so each is compared by itself. A clear rise outweighs mining."""
+    if not failed:
+        return "unclear"
+    breaks_more = any(each.after.examined_by == "policy" and each.verdict == "worse" for each in issues)
+    if breaks_more and failed[0].after.examined_by == "mining":
+        return "unclear" if failed[0].verdict == "better" else "worse"
+    return failed[0].verdict
 
 
 def _rate_change(before: Sample, after: Sample, z: float) -> RateChange:

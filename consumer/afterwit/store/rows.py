@@ -89,7 +89,7 @@ class TurnRow(OfTurn, kw_only=True):
     failed: bool = False
     """For any reason."""
     troubled: bool = False
-    """Whether mining found a failure, a loop, a bad end or a violation."""
+    """Whether mining found a failure, a loop or a bad end. It does not depend on which policies were on."""
     verdict: str | None = None
     saw_feedback: bool = False
     """Whether feedback came within the turn, so that a model's verdict may only repeat it."""

@@ -161,3 +161,13 @@ def test_a_draft_for_an_issue_is_shown_its_examples(fleet):
         result = fleet.run("policies", "draft", fleet.folder / "t.jsonl", *issue, *model.flags)
     assert '"amount":60' in model.prompts[0].rpartition("<issue>")[2]
     assert "# Examined 20 turns: 10 violations" in result.stdout
+
+
+def test_a_release_is_worse_for_more_violations_but_not_for_being_the_first_to_be_checked(fleet):
+    fleet.learn(fleet.turns("0", [60] * 20))
+    fleet.learn(fleet.turns("2", [5] * 40) + fleet.turns("3", [60] * 40), policy())
+
+    def verdict(*releases):
+        return json.loads(fleet.run("report", "--releases", *releases, "--json").stdout)["verdict"]
+
+    assert (verdict("0", "3"), verdict("3", "0"), verdict("2", "3")) == ("unclear", "unclear", "worse")

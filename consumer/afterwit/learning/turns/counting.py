@@ -25,7 +25,6 @@ from afterwit.learning.turns.records import RecordKeeper
 from afterwit.learning.turns.searching import session_of, user_of
 from afterwit.learning.window import DAY, HOUR, time_of
 from afterwit.mining import has_failed, shows_trouble
-from afterwit.mining.mined_turn import breaks_a_policy
 from afterwit.mining.repairs.formats import telling_part
 from afterwit.store import counts, history, transcripts, turns
 from afterwit.store import issues as issue_rows
@@ -306,7 +305,7 @@ def _turn_row(reflection: Reflection, number: int, digest: int, learned: float) 
         outline=outline_of(reflection),
         unread=reflection.unread is not None,
         weight=min(1 / audit.chance, _GREATEST_WEIGHT) if audit else 0,
-        troubled=shows_trouble(reflection) or breaks_a_policy(reflection),
+        troubled=shows_trouble(reflection),
         policies=policies_of(reflection)
         if reflection.policies_checked or reflection.policies_unchecked
         else None,

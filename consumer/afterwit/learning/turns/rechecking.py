@@ -11,8 +11,6 @@ from afterwit.learning.issues.policies import policies_of
 from afterwit.learning.stored_text import outline_of
 from afterwit.learning.turns.counting import TurnCounter
 from afterwit.learning.turns.feedback import as_it_stands
-from afterwit.mining import shows_trouble
-from afterwit.mining.mined_turn import breaks_a_policy
 from afterwit.mining.violations import PolicyResults
 from afterwit.store import turns
 
@@ -33,7 +31,7 @@ def check_again(counter: TurnCounter, reflections: Iterable[Reflection]) -> None
     for turn in changed:
         checked = given[turn.digest]
         outline = _rechecked(Reflection.model_validate_json(turn.outline), checked)
-        turn.outline, turn.troubled = outline_of(outline), shows_trouble(outline) or breaks_a_policy(outline)
+        turn.outline = outline_of(outline)
         if turn.critique:
             turn.critique = outline_of(_rechecked(Reflection.model_validate_json(turn.critique), checked))
         record = _rechecked(records[turn.digest], checked)
