@@ -2,7 +2,6 @@
 
 import json
 import tempfile
-from collections import defaultdict
 from pathlib import Path
 
 import yaml
@@ -186,7 +185,6 @@ def _setting_row(flag, field, other_defaults):
 
 def _settings():
     shared = {title: {} for title in SETTINGS_SECTIONS.values()}
-    own = defaultdict(list)
     for name, options in commands():
         for field_name, field in options.model_fields.items():
             if command.positional_of(field):
@@ -194,8 +192,6 @@ def _settings():
             flag = command.flag_of(field_name, field)
             module, declared = _declaration(options, field_name)
             if module.startswith("afterwit.cli") or module.endswith(".doctor"):
-                mark = "" if command.variable_of(field_name, field) else "†"
-                own[name].append(f"`{flag}`{mark}")
                 continue
             section = shared[SETTINGS_SECTIONS[module.removeprefix("afterwit.settings.")]]
             _, other_defaults = section.setdefault(flag, (declared, []))
@@ -205,17 +201,16 @@ def _settings():
         "# Settings",
         NOTICE,
         "",
-        "`afterwit COMMAND --help` lists the flags that a command takes. Each is also a variable, unless it",
-        "is marked †: `--api-base` is `AFTERWIT_API_BASE`. The flag wins. For a flag that may be repeated,",
-        "the variable holds a JSON array, or one value a line.",
+        "Several commands share these flags. `afterwit COMMAND --help` adds that command's own.",
+        "",
+        "Each flag is also a variable, unless its help says otherwise: `--api-base` is `AFTERWIT_API_BASE`.",
+        "The flag wins. To repeat a flag, give its variable a JSON array, or one value a line.",
         "",
         "Exit code 2 means bad usage, input or set-up; 1, that the broker failed during a one-off command.",
     ]
     for title, flags in shared.items():
         rows = (_setting_row(flag, *described) for flag, described in flags.items())
         lines += ["", f"## {title}", "", "| Flag | Default | Meaning |", "|---|---|---|", *rows]
-    lines += ["", "## Flags of one command", "", "Its `--help` explains them.", ""]
-    lines += [f"- **{name}:** {', '.join(flags)}" for name, flags in own.items()]
     return "\n".join(lines) + "\n"
 
 

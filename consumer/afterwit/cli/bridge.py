@@ -10,7 +10,7 @@ from afterwit.text.redaction import Redactor
 
 
 class Options(LogSettings, RedactionSettings, BridgeSettings):
-    """Writes OTLP from --listen, or OTLP and unkeyed events from --source, to --topic, keyed by trace."""
+    """Pass OpenTelemetry from --listen or --source on to --topic, keyed by trace as `run` needs it."""
 
 
 async def run(options: Options) -> int:

@@ -42,7 +42,7 @@ class Options(
     InputSettings,
     FileSettings,
 ):
-    """Learns from feedback which turns fail, and writes a ranker for `run`, `reflect` and `replay`."""
+    """Learn from feedback which turns fail, and write a ranker for `run`, `reflect` and `replay`."""
 
     files: Annotated[tuple[str, ...], Positional("FILE…")] = Field(
         (), description="Traces with feedback. With none, it reads --topic on --brokers."

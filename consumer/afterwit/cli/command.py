@@ -6,6 +6,7 @@ import sys
 import types
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal, Union, get_args, get_origin
 
 from pydantic import ValidationError
@@ -14,24 +15,29 @@ from pydantic.fields import FieldInfo
 from afterwit.errors import Stop
 from afterwit.settings.base import Bare, CommandLineOnly, Positional, Settings, Values
 
-# These come first in a command's help, with the flags that the command itself declares.
-_EVERYDAY = frozenset(
-    {
-        "brokers",
-        "topic",
-        "source",
-        "listen",
-        "output",
-        "group",
-        "drain",
-        "model",
-        "api_base",
-        "critique",
-        "policies",
-        "db",
-        "as_json",
-    }
+# A command's help opens with the flags that it declares itself, and then these, in this order.
+_EVERYDAY = (
+    "listen",
+    "brokers",
+    "topic",
+    "source",
+    "output",
+    "group",
+    "drain",
+    "db",
+    "host",
+    "port",
+    "webhook",
+    "model",
+    "api_base",
+    "max_spend_per_day",
+    "critique",
+    "policies",
+    "as_json",
 )
+# Flags that a command declares itself, but that few people need.
+_SELDOM = frozenset({"reread", "metrics_host", "metrics_port", "feedback_output", "reflections", "once"})
+_METAVARS: dict[Any, str] = {int: "N", float: "NUMBER", Path: "FILE"}
 
 
 @dataclass(frozen=True)
@@ -60,8 +66,7 @@ def positional_of(field: FieldInfo) -> Positional | None:
 
 
 def choices_of(field: FieldInfo) -> tuple[Any, ...]:
-    optional = get_origin(field.annotation) in (Union, types.UnionType)
-    annotation = get_args(field.annotation)[0] if optional else field.annotation
+    annotation = _value_type(field)
     return get_args(annotation) if get_origin(annotation) is Literal else ()
 
 
@@ -74,7 +79,7 @@ def default_of(field: FieldInfo) -> str:
 
 def add_arguments(parser: argparse.ArgumentParser, options: type[Settings]) -> None:
     groups: dict[str | None, Any] = {None: parser.add_argument_group("Everyday flags")}
-    for name, field in options.model_fields.items():
+    for name, field in sorted(options.model_fields.items(), key=_place_in_help):
         if (heading := _heading(options, name)) not in groups:
             groups[heading] = parser.add_argument_group(heading)
         group = groups[heading]
@@ -102,7 +107,7 @@ def add_arguments(parser: argparse.ArgumentParser, options: type[Settings]) -> N
                 action="append" if _repeats(field) else "store",
                 nargs="?" if bare else None,
                 const=bare,
-                metavar="|".join(map(str, choices_of(field))) or (field.alias or name).split("_")[-1].upper(),
+                metavar=_metavar(name, field),
                 help=text,
             )
 
@@ -139,11 +144,29 @@ def _in_plain_words(message: str) -> str:
     return "it is required" if message == "Field required" else message.removeprefix("Value error, ")
 
 
+def _value_type(field: FieldInfo) -> Any:
+    optional = get_origin(field.annotation) in (Union, types.UnionType)
+    return get_args(field.annotation)[0] if optional else field.annotation
+
+
+def _metavar(name: str, field: FieldInfo) -> str:
+    if choices := choices_of(field):
+        return "|".join(map(str, choices))
+    return _METAVARS.get(_value_type(field)) or (field.alias or name).split("_")[-1].upper()
+
+
+def _place_in_help(named: tuple[str, FieldInfo]) -> int:
+    name, _ = named
+    return _EVERYDAY.index(name) if name in _EVERYDAY else -1
+
+
 def _heading(options: type[Settings], name: str) -> str | None:
     """The first line of the docstring of the class that declares a field, or else of its module."""
     owner = next(each for each in reversed(options.__mro__) if name in getattr(each, "model_fields", ()))
-    if name in _EVERYDAY or owner.__module__.startswith("afterwit.cli"):
+    if name in _EVERYDAY:
         return None
+    if owner.__module__.startswith("afterwit.cli"):
+        return "Other flags" if name in _SELDOM else None
     return (owner.__doc__ or sys.modules[owner.__module__].__doc__ or "").partition("\n")[0].rstrip(".")
 
 

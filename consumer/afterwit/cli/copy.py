@@ -16,7 +16,7 @@ class Options(StoreSettings):
     to: str = Field(min_length=1, repr=False, description="A postgresql:// URL, or a SQLite file.")
     once: bool = Field(
         False,
-        description="Do nothing if there is no store at --db, or --to holds one: for a step of every start.",
+        description="Do nothing if --db has no store, or --to already has one. For start-up scripts.",
     )
 
 

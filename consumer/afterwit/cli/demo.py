@@ -27,7 +27,7 @@ from afterwit.web.server import serving
 
 
 class Options(LogSettings, InputSettings):
-    """Shows the whole loop on a simulated fleet and an embedded broker. Needs no Docker, Java or key."""
+    """Show the whole loop on a simulated fleet and an embedded broker. It needs no Docker or key."""
 
     serve: Annotated[bool, CommandLineOnly()] = Field(
         False, description="Leave the web page open at the end."

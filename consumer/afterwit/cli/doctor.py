@@ -23,7 +23,7 @@ _MARKS: Final = {"ok": "✓", "warning": "!", "problem": "✗", "skipped": "-"}
 
 
 class Options(LogSettings, OutputSettings, DoctorSettings):
-    """Checks what `run` needs, given the same flags, and says what to fix. It changes nothing.
+    """Check what `run` needs, given the same flags, and say what to fix. It changes nothing.
 
     Exits 0 if there are warnings at most, and 2 if there is a problem.
     """

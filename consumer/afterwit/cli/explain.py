@@ -19,7 +19,7 @@ _SAID_ELSEWHERE = {"trace_id", "turn_id", "session_id", "step", "operation", "ti
 
 
 class Options(LogSettings, OutputSettings, ExplainSettings):
-    """Shows a reflection beside the redacted events that it rests on."""
+    """Show a reflection beside the redacted events that it rests on."""
 
     id: Annotated[str, Positional("ID")] = Field(
         min_length=1, description="A reflection's id, or its trace's."

@@ -16,7 +16,7 @@ class CauseOptions(CritiqueSettings):
         None,
         min_length=1,
         repr=False,
-        description="A store whose causes the model is shown, so that it keeps their titles.",
+        description="A store of known causes, so that the model reuses their titles.",
     )
 
 

@@ -67,10 +67,10 @@ class Options(
     LearningRules,
     StoreSettings,
 ):
-    """Count reflections and feedback into issues and lessons, from files or else from Kafka.
+    """Group reflections into issues and lessons, and keep them in the store. It reads files, or else Kafka.
 
-    On Kafka, it reads examples, audited turns and marked ones back from the input topic, to keep them whole.
-    There, --model also critiques the turns that looked clean and are reported as failed later.
+    On Kafka, give it the --redact patterns of `run`, so that it can keep whole turns.
+    With --model, it also explains the turns that looked clean and were later reported as failed.
     """
 
     files: Annotated[tuple[str, ...], Positional("FILE")] = Field(

@@ -12,27 +12,27 @@ from types import ModuleType
 from afterwit.errors import Retry, Stop
 
 COMMANDS = {
-    "demo": "See it work on an embedded broker, with a simulated fleet.",
-    "view": "Read trace files or folders, and show them on a web page.",
-    "run": "Consume trace events and publish one reflection a turn.",
-    "reflect": "Reflect on trace files, with no broker.",
-    "send": "Publish trace files to the input topic.",
-    "bridge": "Receive OTLP, or re-key unkeyed events by trace, for `run`.",
-    "replay": "Reflect again on a range of the input topic.",
-    "diff": "Compare two sets of reflections.",
-    "explain": "Show a reflection beside the events that it rests on.",
-    "calibrate": "Learn from feedback which turns to put first.",
-    "doctor": "Check the broker, topics, keys and model, and say what to fix.",
-    "learn": "Count reflections and feedback into issues and lessons.",
-    "serve": "Serve the web page, the API and agents' lessons.",
-    "issues": "See what keeps going wrong, resolve it, and check that it stays fixed.",
-    "turns": "Find turns by their words or ids, and export them.",
-    "policies": "Try rules on past traces, or have a model draft them.",
+    "demo": "Watch it work on a simulated fleet.",
+    "view": "Show your traces, and what went wrong, on a web page.",
+    "reflect": "Print what went wrong in each turn of your trace files.",
+    "learn": "Group what went wrong into issues and lessons.",
+    "issues": "See what keeps going wrong, and whether a fix worked.",
+    "lessons": "Review advice for an agent's prompt, and see if it helps.",
     "report": "Say how the week went, or whether a release is better.",
-    "forget": "Erase the words of a user, a conversation or a trace from the store.",
-    "mcp": "Let a coding assistant read issues, reports and turns over MCP.",
+    "turns": "Find turns by their words or ids, and export them.",
+    "policies": "Try your rules on past traces, or have a model draft them.",
+    "serve": "Serve the web page, the API and agents' lessons.",
+    "mcp": "Let a coding assistant read issues, reports and turns.",
+    "doctor": "Check Kafka and the model, and say what to fix.",
+    "run": "Read traces from Kafka, and publish a reflection a turn.",
+    "bridge": "Receive OpenTelemetry, and pass it to Kafka for `run`.",
+    "send": "Send trace files to Kafka for `run`.",
+    "replay": "Judge past turns from Kafka again.",
+    "explain": "Show a reflection beside the events that it rests on.",
+    "diff": "Compare two sets of reflections.",
+    "calibrate": "Learn from feedback which turns to read first.",
+    "forget": "Erase a user, a conversation or a trace from the store.",
     "copy": "Copy a store, as from SQLite to PostgreSQL.",
-    "lessons": "Review, export and measure lessons.",
 }
 _VARIABLES = (
     "Unless it says otherwise, each flag has an environment variable: --api-base is AFTERWIT_API_BASE."
@@ -75,7 +75,8 @@ def _import_for_good(name: str) -> None:
 def _overview(words: list[str]) -> int:
     parser = argparse.ArgumentParser(
         prog="afterwit",
-        description="Finds where each turn of an AI agent went wrong, and proposes what to change.",
+        description="Reads your AI agents' traces, and says what keeps going wrong, what to change, "
+        "and whether the change worked. Start with `afterwit view traces/`.",
         epilog=_VARIABLES,
     )
     parser.add_argument("--version", action="store_true", help="print the version and exit")

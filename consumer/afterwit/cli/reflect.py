@@ -21,11 +21,11 @@ from afterwit.turns.feedback import BAD_FEEDBACK_CAUSES
 
 
 class Options(LogSettings, PipelineSettings, CauseOptions, OutputSettings, FileSettings):
-    """Reflects on trace files, with no broker. For timeouts, each event counts as a millisecond."""
+    """Print what went wrong in each turn of these traces, and what to change. It needs no broker."""
 
     summary: bool = Field(False, description="Rank the kinds of failure instead of listing each turn.")
     top: int | None = Field(
-        None, ge=1, le=10_000, description="Show only this many turns, of the highest priority."
+        None, ge=1, le=10_000, description="Show only the N turns that most likely failed their user."
     )
 
 

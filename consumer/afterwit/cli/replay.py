@@ -44,7 +44,7 @@ _EDGES = {
 
 
 class Options(LogSettings, PipelineSettings, CauseOptions, OutputSettings, InputSettings):
-    """Reflects again on the turns that begin in a range of the input topic. It joins no group."""
+    """Judge past turns from Kafka again, as with another model. A live `run` is not disturbed."""
 
     start: str = Field(
         "earliest",

@@ -13,7 +13,7 @@ from afterwit.settings.pipeline import PipelineSettings
 
 
 class Options(LogSettings, PipelineSettings, RunSettings):
-    """Consumes trace events, and publishes exactly one reflection for each turn."""
+    """Read trace events from Kafka, and publish one reflection for each turn: what went wrong, and why."""
 
 
 def run(options: Options) -> int:

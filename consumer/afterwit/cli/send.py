@@ -17,9 +17,11 @@ from afterwit.text.redaction import Redactor
 
 
 class Options(LogSettings, InputSettings, FileSettings):
-    """Publishes trace files to the input topic, keyed by trace. Events are sent as they are, not redacted."""
+    """Send trace files to Kafka, for `run` to read. They are sent as they are, not redacted."""
 
-    partitions: int = Field(6, ge=1, le=10_000, description="For the topic, if it has to be created.")
+    partitions: int = Field(
+        6, ge=1, le=10_000, description="How many partitions the topic gets, if it is new."
+    )
 
 
 async def run(options: Options) -> int:

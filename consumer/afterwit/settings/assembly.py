@@ -26,7 +26,7 @@ class AssemblySettings(TurnSizeSettings):
     wait_timeout: float | None = Field(
         None,
         gt=0,
-        description="The same for a turn that visibly waits, for a call's result or for a person. "
+        description="The same, for a turn that waits for a call's result or for a person. "
         "By default 12 times --idle-timeout.",
     )
     max_turn_age: float = Field(

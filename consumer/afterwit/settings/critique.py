@@ -17,8 +17,8 @@ class CeilingSettings(Settings):
     max_calls_per_day: int = Field(10_000, ge=0, description="The most model requests in a UTC day.")
     max_tokens_per_hour: int | None = Field(None, ge=0, description="The most tokens in a UTC hour.")
     max_tokens_per_day: int | None = Field(None, ge=0, description="The most tokens in a UTC day.")
-    max_spend_per_hour: float | None = Field(None, ge=0, description="The most USD in a UTC hour.")
-    max_spend_per_day: float | None = Field(None, ge=0, description="The most USD in a UTC day.")
+    max_spend_per_hour: float | None = Field(None, ge=0, description="The most USD to spend in a UTC hour.")
+    max_spend_per_day: float | None = Field(None, ge=0, description="The most USD to spend in a UTC day.")
 
 
 class TriageSettings(Settings):
@@ -26,23 +26,23 @@ class TriageSettings(Settings):
 
     critique: Literal["adaptive", "failures", "all"] = Field(
         "adaptive",
-        description="Which turns go to the model: new kinds of failure and a random sample of all turns, "
-        "every failing turn, or every turn.",
+        description="Which turns the model reads. adaptive: a random sample, and each new kind of failure. "
+        "failures: every failing turn. all: every turn.",
     )
     dense_turns: int = Field(
         20,
         ge=0,
-        description="How many of a new release's first turns are all audited. "
-        "Its first 3,000 turns get about ten times as many audits in all.",
+        description="Audit all of a new release's first N turns, and then ever fewer. "
+        "Raise it to find rarer faults.",
     )
     hourly_allowance: int = Field(
         30,
         ge=0,
-        description="Critiques an hour for turns that look suspect but hold no failure; "
-        "and as many audits for each release that is no longer new.",
+        description="The most critiques an hour of suspect turns that hold no failure. "
+        "It also limits the audits of each older release.",
     )
     quiet_hours: float = Field(
-        24, gt=0, description="A signature that returns after this long gets a fresh critique."
+        24, gt=0, description="A failure that returns after this many hours gets a fresh critique."
     )
     max_signatures: int = Field(
         10_000, ge=1, description="The most signatures, releases and causes to remember."
@@ -53,7 +53,9 @@ class CritiqueSettings(PromptSettings, CeilingSettings, TriageSettings):
     """How the model is called."""
 
     model: str | None = Field(
-        None, min_length=1, description="Any litellm model name. Without one, rules write the proposals."
+        None,
+        min_length=1,
+        description="A model, such as openai/gpt-5.4-mini. It finds failures that show no error.",
     )
     api_base: str | None = Field(None, description="The model's URL, for a local server or a proxy.")
     fallback_model: str | None = Field(None, min_length=1, description="The model to ask when --model fails.")
@@ -73,7 +75,7 @@ class CritiqueSettings(PromptSettings, CeilingSettings, TriageSettings):
         "By default one and a half times --model-timeout.",
     )
     max_reply_tokens: int = Field(
-        1024, ge=16, description="The longest reply. A reasoning model gets room to think besides."
+        1024, ge=16, description="The longest reply. A reasoning model gets extra room to think."
     )
 
     @property

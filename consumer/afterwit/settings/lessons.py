@@ -1,4 +1,4 @@
-"""The lesson store, its gate, and how lessons are served."""
+"""Lessons, and the web page."""
 
 import ipaddress
 from typing import Self
@@ -19,7 +19,10 @@ class StoreSettings(Settings):
 
 
 class LearningRules(Settings):
-    """The store keeps these, so that every command judges alike. One that is not given stays as it was."""
+    """Rules that the store remembers for every command.
+
+    One that is not given stays as it was.
+    """
 
     window_days: float = Field(
         30,
@@ -28,13 +31,13 @@ class LearningRules(Settings):
         description="Days for which a turn is kept after it was learned. Kept in the store.",
     )
     min_turns: int = Field(
-        3, ge=1, description="Distinct turns that must bear a lesson out. Kept in the store."
+        3, ge=1, description="How many turns a lesson needs before review. Kept in the store."
     )
     min_benefit: float = Field(
         0.25,
         gt=0,
         le=1,
-        description="The share of its failures that a lesson must be able to prevent. Kept in the store.",
+        description="The least share of its failures that a useful lesson prevents. Kept in the store.",
     )
     worked_examples: bool = Field(
         True, description="Whether a proposed lesson ends with a made-up example. Kept in the store."
@@ -55,7 +58,7 @@ class ServeSettings(BudgetSettings, QueueSettings, TraceLinkSettings):
     )
     port: int = Field(8321, ge=0, le=65535, description="The port of the page, the API and /metrics.")
     withhold: float = Field(
-        0.1, ge=0, lt=1, description="The share of turns that each lesson is withheld from; 0 is allowed."
+        0.1, ge=0, lt=1, description="The share of turns that go without each lesson, to measure it."
     )
     read_token: SecretStr | None = Field(
         None, description="The agents' token: it recalls lessons and gives feedback. Prefer the variable."

@@ -22,7 +22,7 @@ USUAL_PORTS: Final = {HTTP: "4318", GRPC: "4317"}
 class ListenSettings(Settings):
     listen: Annotated[str | None, Bare(_USUAL)] = Field(
         None,
-        description="Take OTLP over HTTP at PORT or HOST:PORT. "
+        description="Receive OpenTelemetry over HTTP at PORT or HOST:PORT. "
         "With no value, at 127.0.0.1:4318, and over gRPC at 127.0.0.1:4317.",
     )
     listen_grpc: Annotated[str | None, Bare(_USUAL)] = Field(

@@ -55,7 +55,7 @@ class MiningSettings(Settings):
     excerpts: Literal["notable", "all", "off"] = Field(
         "notable",
         description="Which reflections quote their turn, redacted. "
-        "notable: those with a signature or a high priority.",
+        "notable: those with a finding or a high priority.",
     )
 
     @field_validator("failure_pattern", "exempt_pattern", "action_pattern")

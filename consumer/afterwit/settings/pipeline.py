@@ -12,7 +12,7 @@ from afterwit.settings.redaction import RedactionSettings
 
 
 class PipelineSettings(AssemblySettings, MiningSettings, RedactionSettings, CritiqueSettings):
-    """How much work may wait."""
+    """Which turns come first, and how many may wait."""
 
     policies: Path | None = Field(
         None, description="A TOML file of rules to check on every turn. It is read again if it changes."
@@ -24,8 +24,8 @@ class PipelineSettings(AssemblySettings, MiningSettings, RedactionSettings, Crit
     max_backlog: int = Field(
         500,
         ge=1,
-        description="The most turns that wait for the model. Past it, reading pauses; but under `adaptive`, "
-        "`run` lets the rules judge while the model is slow.",
+        description="The most turns that may wait for the model. Past it, reading pauses, "
+        "or with --critique adaptive, `run` goes on without the model.",
     )
 
 

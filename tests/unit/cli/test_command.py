@@ -74,6 +74,15 @@ def test_help_says_which_flags_have_no_variable(capsys):
     assert "your login name. No variable." not in text
 
 
+def test_help_opens_with_the_everyday_flags(capsys):
+    with pytest.raises(SystemExit):
+        main(["reflect", "--help"])
+    everyday = capsys.readouterr().out.split("Everyday flags:\n")[1].split("\n\n")[0]
+    assert everyday.split()[0] == "--summary,"
+    assert "--model " in everyday
+    assert "--span-grace" not in everyday
+
+
 def test_a_missing_flag_is_named_in_plain_words(capsys, monkeypatch):
     monkeypatch.delenv("AFTERWIT_AGENT", raising=False)
     assert main(["lessons", "export"]) == 2

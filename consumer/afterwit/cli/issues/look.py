@@ -49,7 +49,7 @@ class IssueListOptions(PeriodSettings, OutputSettings, StoreSettings):
         "", max_length=200, description="Only those with these words."
     )
     sort: Annotated[IssueOrder, CommandLineOnly()] = Field(
-        "harm", description="Greatest first; harm favours what is happening now."
+        "harm", description="The order. harm puts what is happening now first."
     )
     limit: Annotated[int | None, CommandLineOnly()] = Field(
         None, ge=1, le=500, description=f"How many to list; by default {_LISTED}, or with --json all."

@@ -47,7 +47,7 @@ class ListOptions(PeriodSettings, OutputSettings, BudgetSettings, QueueSettings,
 
 
 class ShowOptions(OutputSettings, BudgetSettings, LessonOptions):
-    """Show a lesson with its gate, evidence, effect and history."""
+    """Show a lesson with its evidence, its effect and its history."""
 
 
 def list_all(options: ListOptions) -> int:
