@@ -63,7 +63,7 @@ def _words_in(text: str) -> list[str]:
     """The databases split text differently, so they are given words. No operator of theirs is left."""
     if not text.isascii():
         text = unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFKD", text)))
-    text = text.casefold()
+    text = " ".join(dict.fromkeys(text.casefold().split()))  # Most words recur.
     # So that `user-1` does not find every turn that has `user` in one place and `1` in another.
     joined = [
         (first + second)[:64]
