@@ -26,7 +26,8 @@ def test_a_conversation_is_found_and_read_in_order_with_its_buttons_in_reach(bro
         *succeeded("book", "booked", {"seat": "12A"}),
     ]
     first = conversation("first", "Book a seat.", *events, session_id="chat")
-    learn_whole(store, first, conversation("second", "Add a bag.", session_id="chat"))
+    history = [{"role": "user", "content": "Book a seat."}, {"role": "assistant", "content": "Booked."}]
+    learn_whole(store, first, conversation("second", "Add a bag.", session_id="chat", history=history))
     learn(store, [reflection(1, failure(), timestamp="9999-12-31T23:59:59-12:00")])
     with Reviewers(browser, store) as reviewers:
         page = reviewers.open("turns?show=latest")
@@ -41,6 +42,8 @@ def test_a_conversation_is_found_and_read_in_order_with_its_buttons_in_reach(bro
         expect(page.get_by_label("Repairs").locator("ins")).to_have_text("12A")
         expect(page.get_by_role("button", name="Failed")).to_be_in_viewport()
         page.get_by_role("link", name="Add a bag.").click()
-        expect(page.locator(".timeline")).to_contain_text("Add a bag.")
+        expect(page.get_by_label("What happened")).to_contain_text("Add a bag.")
+        page.get_by_text("The conversation before this turn").click()
+        expect(page.get_by_label("What came before")).to_contain_text("Booked.")
         expect(reviewers.open("turns/turn-1").get_by_text("Only the outline of this turn")).to_be_visible()
     assert not reviewers.problems
