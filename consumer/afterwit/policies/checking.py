@@ -122,20 +122,18 @@ class Scene:
 
     @cached_property
     def _with_calls(self) -> Evaluator:
-        return Evaluator(
-            [
-                {
-                    "tool": whole(call.tool),
-                    "args": as_value(call.request.arguments),
-                    "result": as_value(call.result),
-                }
-                for call in (*self._earlier[0], *self._worked)
-            ]
-        )
+        return Evaluator([*map(_as_value, self._earlier[0]), *map(self._as_recorded, self._worked)])
 
     @cached_property
     def _without_calls(self) -> Evaluator:
         return Evaluator([])
+
+    def _as_recorded(self, call: Call) -> dict[str, Any]:
+        """A hidden result is left out, so that reading it is an error and decides nothing."""
+        value = _as_value(call)
+        if self.hides_result_of(call):
+            del value["result"]
+        return value
 
 
 class _Work(NamedTuple):
@@ -200,6 +198,14 @@ def _evaluate(work: _Work, scene: Scene) -> None:
 
 def _give_up(check: Check, reason: str, error: str | None = None) -> None:
     check.unchecked = check.unchecked or UncheckedPolicy(policy=check.policy, reason=reason, error=error)
+
+
+def _as_value(call: Call) -> dict[str, Any]:
+    return {
+        "tool": whole(call.tool),
+        "args": as_value(call.request.arguments),
+        "result": as_value(call.result),
+    }
 
 
 def _has_worked(call: Call) -> bool:

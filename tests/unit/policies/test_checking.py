@@ -149,6 +149,15 @@ def test_only_a_policy_that_looks_back_needs_the_whole_past(outcome, start, reas
     )
 
 
+def test_an_earlier_result_that_is_hidden_decides_nothing(outcome):
+    started, ended = call("sign_in", result=None)
+    events = [request(), started, ended | {"status": "hidden"}, *call("t"), reply()]
+    assert outcome(events, 'calls.exists(c, c.result == "ok")') == "error"
+    assert outcome(events, 'calls.all(c, c.result != "denied")') == "error"
+    assert outcome(events, 'calls.exists(c, c.tool == "sign_in")') is True
+    assert outcome(events, 'calls.exists(c, c.tool == "pay" && c.result == "ok")') is False
+
+
 def test_what_the_trace_lacks_is_not_examined(outcome):
     started, ended = call("t", result=None)
     assert outcome([request(), started, ended | {"status": "hidden"}, reply()], "result == null") == "hidden"
