@@ -4,6 +4,7 @@ Handing the library a list costs as much as the list is large. So a turn's calls
 expression is wrapped to see those before its own point.
 """
 
+import json
 import re
 from functools import cache
 from typing import TYPE_CHECKING, Any, Final
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 VARIABLES: Final = ("tool", "args", "result", "calls", "user", "said", "reply")
 
+_INTS: Final = range(-(2**63), 2**64)
 _STATUS = re.compile(r"^[A-Z_]+: | \[[A-Z_]+\]$| \(in container ''\)")
 _PLACE = re.compile(r"ERROR: <input>:(\d+):(\d+): (.*)")
 _ESCAPED_NUL = re.compile(rb"(?<!\\)((?:\\\\)*)\\u0000")
@@ -83,8 +85,8 @@ def as_value(given: Any) -> Any:
             value = read_json(given)
         except NotJson:
             return whole(given)
-        return whole(value) if "\\u" in given or "\0" in given else value
-    return whole(given)
+        return _in_range(whole(value) if "\\u" in given or "\0" in given else value)
+    return _in_range(whole(given))
 
 
 def whole(value: Any) -> Any:
@@ -94,6 +96,15 @@ def whole(value: Any) -> Any:
     except UnicodeEncodeError:
         return whole(valid_unicode(value))
     return read_json(_ESCAPED_NUL.sub(rb"\1\\ufffd", encoded)) if b"\\u0000" in encoded else value
+
+
+def _in_range(value: Any) -> Any:
+    """One integer past 64 bits would fail every policy that reads `calls`. As text, it keeps its digits."""
+    try:
+        msgspec.msgpack.encode(value)  # It has the same range, and is the quickest way to look.
+    except OverflowError:
+        return json.loads(json.dumps(value), parse_int=lambda text: int(text) if int(text) in _INTS else text)
+    return value
 
 
 def _needs(source: str, name: str) -> bool:

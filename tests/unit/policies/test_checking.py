@@ -158,6 +158,15 @@ def test_an_earlier_result_that_is_hidden_decides_nothing(outcome):
     assert outcome(events, 'calls.exists(c, c.tool == "pay" && c.result == "ok")') is False
 
 
+@pytest.mark.parametrize("written", [dict, json.dumps])
+def test_a_huge_integer_fails_only_the_policy_that_does_sums_with_it(outcome, written):
+    balance = call("balance", result=written({"wei": 10**30, "coins": 2}))
+    events = [request(), *balance, *call("t", wei=10**30 + 1), reply()]
+    assert outcome(events, "calls[0].result.coins == 2 && calls[0].result.wei != args.wei") is True
+    assert outcome(events, "double(args.wei) < 1e20") is False
+    assert outcome(events, "args.wei < 5") == "error"
+
+
 def test_what_the_trace_lacks_is_not_examined(outcome):
     started, ended = call("t", result=None)
     assert outcome([request(), started, ended | {"status": "hidden"}, reply()], "result == null") == "hidden"
