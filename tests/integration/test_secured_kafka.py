@@ -321,7 +321,8 @@ def test_a_missing_output_topic_needs_create(node, names):
     assert len(node.read(output)) == 1
 
 
-def test_bridge_needs_exactly_the_five_grants_of_run(node, names):
+def test_bridge_needs_the_grants_of_run_but_for_feedback(node, names):
+    del names.grants["feedback"]
     words = ["bridge", "--source", names.input, "--topic", names.output, *names.flags, *DRAIN]
     assert_needs_exactly(node, words, list(names.grants.values()))
     assert (len(node.read(names.output)), len(node.read(names.letters))) == (3, 1)

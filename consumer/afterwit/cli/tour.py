@@ -99,7 +99,10 @@ class Tour:
 
     async def _audit_billing(self) -> None:
         faulty, fixed, relapsed = BILLING_RELEASES
-        settings = PipelineSettings(model=SCRIPTED_MODEL, api_base=self._stand_ins.url)
+        # Hours of turns come at once. With the usual room, a busy machine would drop their audits.
+        settings = PipelineSettings(
+            model=SCRIPTED_MODEL, api_base=self._stand_ins.url, concurrency=_ROUND_TURNS
+        )
         async with staged(settings, self._kafka) as stage:
             _heading("6. No call fails, and nobody complains. A scripted model audits a sample of the turns")
             reflections = await self._run_billing(stage, faulty)

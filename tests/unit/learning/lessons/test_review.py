@@ -14,6 +14,8 @@ from tests.support.reflections import DAY, LESSON, activate, critique, failure, 
 def test_a_rejection_outlasts_the_window_and_any_recurrence(store):
     learn(store, recurring(at=0))
     reject(store, LESSON, "ada")
+    later = store.now() + 60 * DAY
+    store.now = lambda: later
     learn(store, [reflection("later", at=60 * DAY)])
     learn(store, [reflection(n, failure(), at=61 * DAY, **critique()) for n in range(50)])
     assert [(lesson.status, lesson.seen) for lesson in list_lessons(store)] == [("rejected", 50)]
