@@ -34,13 +34,15 @@ CLEAN: Final = Judgment("none", "clean")
 
 
 def reflection_of(mined: MinedTurn, judgment: Judgment = CLEAN) -> Reflection:
-    time, signals = mined.turn.time, mined.signals
+    time, signals, excerpt = mined.turn.time, mined.signals, mined.excerpt
     if judgment.cause:
         explained = {"signature": None}
         signals = [
             each.model_copy(update=explained) if each.signature == UNEXPLAINED else each for each in signals
         ]
         signals.append(judgment.cause)
+        if excerpt is None and mined.make_excerpt:
+            excerpt = mined.make_excerpt(signals)
     fields = {
         "reflection_id": mined.reflection_id,
         "agent": mined.agent,
@@ -67,7 +69,7 @@ def reflection_of(mined: MinedTurn, judgment: Judgment = CLEAN) -> Reflection:
         "cut": mined.cut,
         "feedback": mined.feedback,
         "spent": mined.spent,
-        "excerpt": mined.excerpt,
+        "excerpt": excerpt,
         "redaction": mined.redaction,
         "ranker": mined.ranker,
         "signature": judgment.signature or mined.signature,

@@ -1,5 +1,7 @@
 """What mining hands to every later stage, and the one definition of a failed turn."""
 
+from collections.abc import Callable
+
 import msgspec
 
 from afterwit.contracts.excerpt import Excerpt
@@ -33,6 +35,8 @@ class MinedTurn(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     people: People
     """For `Redactor.knowing`, which then numbers them as the reflection does."""
     policies: PolicyResults | None = None
+    make_excerpt: Callable[[list[Signal]], Excerpt] | None = None
+    """For a finding that comes after mining. None if excerpts are off."""
 
     # From here on, each field is the reflection's of the same name: redacted and bounded.
     reflection_id: str

@@ -1,13 +1,15 @@
 """Runs each step of mining on a turn."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Final
 
 from msgspec.structs import replace
 
 from afterwit.contracts.events import CHECK_FAILED, DEFAULT_AGENT
+from afterwit.contracts.excerpt import Excerpt
 from afterwit.contracts.ranker import Ranker
-from afterwit.contracts.reflection import Failure, Loop, RecalledLessons
+from afterwit.contracts.reflection import Failure, Loop, RecalledLessons, Signal
 from afterwit.mining.bounds import Names, ends, ends_within
 from afterwit.mining.calls.actions import Actions
 from afterwit.mining.calls.activity import UNNAMED, Activity, read_activity
@@ -118,13 +120,9 @@ class Miner:
             policies = PolicyResults.of_checks(checks, activity, redactor, name)
             broken = policies.signals
 
-        excerpt = None
-        is_notable = signature is not None or priority >= HIGH_PRIORITY or broken
-        if self._excerpts == "all" or (is_notable and self._excerpts == "notable"):
-            informed = activity.inform(redactor)
-            excerpt = excerpt_of(
-                turn, activity, path, broken + found, informed, whole=self._excerpts == "all"
-            )
+        make_excerpt = None if self._excerpts == "off" else partial(self._excerpt, turn, activity, path)
+        is_notable = self._excerpts == "all" or signature is not None or priority >= HIGH_PRIORITY or broken
+        excerpt = make_excerpt(broken + found) if make_excerpt and is_notable else None
         version = as_text(activity.agent_version).strip()
         mined = MinedTurn(
             turn=turn,
@@ -132,6 +130,7 @@ class Miner:
             failed_calls=activity.failed,
             people=activity.people,
             policies=policies,
+            make_excerpt=make_excerpt,
             reflection_id=turn.reflection_id,
             agent=agent,
             agent_version=name(version) if version else None,
@@ -160,6 +159,10 @@ class Miner:
             signature=signature,
         )
         return mined if signature is None else replace(mined, findings=work_out_findings(mined))
+
+    def _excerpt(self, turn: Turn, activity: Activity, path: list[Failure], signals: list[Signal]) -> Excerpt:
+        informed = activity.inform(self._redactor)
+        return excerpt_of(turn, activity, path, signals, informed, whole=self._excerpts == "all")
 
 
 def _unread(given: list[Any], redactor: Redactor) -> str:

@@ -36,6 +36,7 @@ log = logging.getLogger(__name__)
 _PAUSE_SECONDS: Final = 1.0
 _MINED_FACTS: Final = Reflection.model_fields.keys() & set(MinedTurn.__struct_fields__)
 _UNCHANGED: Final = (
+    "excerpt",  # Only the flags of `run` say whether, and how redacted, a record quotes its turn.
     "policies_checked",
     "policies_unchecked",
     "policy_versions",

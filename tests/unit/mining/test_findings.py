@@ -5,9 +5,12 @@ from afterwit.contracts.feedback import Feedback
 from afterwit.contracts.reflection import Finding, Reflection, Signal
 from afterwit.critique.judgment import Judgment, reflection_of
 from afterwit.critique.late_feedback import with_feedback
+from afterwit.mining import Miner
 from afterwit.mining.findings import earlier_signatures, failures_behind, findings_of
 from afterwit.mining.signatures.recipe import failure_signature, signature_of
 from afterwit.runtime.publishing import SMALLEST_MESSAGE_LIMIT, encode_reflection
+from afterwit.settings.mining import MiningSettings
+from afterwit.text.redaction import Redactor
 from afterwit.text.values import id_digest
 from tests.support.mining import MINER, call, failed_call, mine, reply, turn_of
 
@@ -63,6 +66,18 @@ def test_a_cause_takes_the_place_of_unexplained_feedback():
     assert (cause.kind, cause.title, cause.name) == ("cause", "Cancels without checking", "broke_rule")
     assert earlier_signatures(found, cause) == [signature_of("broke_rule", "cancel")]
     assert with_feedback(found, Feedback(passed=True)).findings == []
+
+
+@pytest.mark.parametrize("excerpts", ["notable", "off"])
+def test_a_turn_that_only_the_model_faults_is_quoted_like_any_with_a_finding(excerpts):
+    miner = Miner(MiningSettings(excerpts=excerpts), Redactor())
+    mined = miner.mine(turn_of(call("cancel"), reply() | {"text": "Done, jo@example.com."}))
+    assert reflection_of(mined).excerpt is None
+    excerpt = reflection_of(mined, Judgment("model", None, signature="named", cause=CAUSE)).excerpt
+    if excerpts == "off":
+        assert excerpt is None
+    else:
+        assert ([each.tool for each in excerpt.calls], excerpt.reply) == (["cancel"], "Done, [REDACTED].")
 
 
 def test_a_failure_is_found_under_any_other_guess_at_its_category():
