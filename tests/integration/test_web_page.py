@@ -77,6 +77,21 @@ def actions(store, lesson_id=LESSON):
     return [change.action for change in lesson_detail(store, lesson_id).history[1:]]
 
 
+def test_a_cause_is_shown_in_words_and_its_rate_as_an_estimate(store, reviewers):
+    cause = {"name": "broke_rule", "signature": "named", "pattern": "Cancels without checking"}
+    fields = critique("Check the rules first.") | {"signature": "named", "verdict": "failed"}
+    learn(store, [reflection(each, signals=[cause], audit={"chance": 0.5}, **fields) for each in range(3)])
+    key = issue_id_of("support", "named")
+    for address, words in (
+        ("lessons", "Check the rules first."),
+        (f"lessons/{key}", "breaks a rule of its instructions: Cancels without checking"),
+        (f"issues/{key}", "Estimated from 3 audited turns"),
+    ):
+        main = reviewers.open(address).locator("main")
+        expect(main).to_contain_text(words)
+        expect(main).not_to_contain_text("broke_rule")
+
+
 def test_each_of_500_ready_lessons_can_be_reached_and_a_link_leads_to_its_own(store, reviewers):
     learn(store, [turn for number in range(500) for turn in recurring(f"tool{number}")])
     page = reviewers.open("lessons?offset=450")

@@ -14,6 +14,7 @@ from afterwit.learning.issues.causes import describe_agreement
 from afterwit.learning.lessons.effect import deciding_measure
 from afterwit.learning.rates import describe
 from afterwit.learning.report import FAILED_BY, TRENDS, describe_basis, describe_difference, greatest_first
+from afterwit.mining.advice import FOR_SIGNALS
 from afterwit.mining.signatures.blanking import BLANK
 
 _CODE = re.compile(r'(`[^`\n]+`|\{"[^\n]{1,800}\})')
@@ -59,6 +60,12 @@ def finding(signal: Signal) -> str:
     return _FINDINGS.get(signal.name) or signal.name.replace("_", " ")
 
 
+def in_words(error: str) -> str:
+    """The error of a signal's example begins with the signal's name."""
+    name, colon, rest = error.partition(": ")
+    return FOR_SIGNALS[name].title + colon + rest if name in FOR_SIGNALS else error
+
+
 def sentence(text: str) -> str:
     return text[:1].upper() + text[1:] + ("" if text.endswith(".") else ".")
 
@@ -91,6 +98,8 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "headline": headline,
     "telling": telling,
     "finding": finding,
+    "in_words": in_words,
+    "is_a_signal": FOR_SIGNALS.__contains__,
     "paired": lambda names: [(name, name) for name in names],
     "sentence": sentence,
     "for_the_page": for_the_page,

@@ -81,7 +81,7 @@ def show_one(visit: Visit) -> Rendering:
             "related": related,
             "left_out": [each for each in active if each.lesson_id in unfitted],
             "has_room": is_active or has_room_for(visit.store, lesson, visit.settings),
-            "cases": cases_of(visit, lesson.examples, lesson.signature, lesson.subject),
+            "cases": cases_of(visit, lesson.examples, lesson.signature, issue.tool if issue else None),
             "marks": charts.marks_of(issue.releases if issue else [], lesson.history),
             "following": next_to_review(visit.store, lesson.lesson_id, asked.agent, asked),
             "max_text": MAX_TEXT,
