@@ -102,6 +102,7 @@ def test_an_edited_policy_keeps_its_issue_and_its_text_is_the_lesson(fleet):
     assert (after["issue_id"], after["title"], after["seen"]) == (before["issue_id"], "Stay under 40.", 11)
     assert after["policy_detail"]["changes"] == [after["last_seen"]]
     assert lesson()["text"] == "Stay under 40."
+    assert f"{after['issue_id']} · shop · seen " in fleet.run("lessons", "list").stdout
     assert "Stay under" not in fleet.run("lessons", "export", "--agent", "shop").stdout
     assert fleet.run("lessons", "approve", after["issue_id"]).returncode == 0
     assert "Stay under 40." in fleet.run("lessons", "export", "--agent", "shop").stdout

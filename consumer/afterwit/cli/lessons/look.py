@@ -12,6 +12,7 @@ from afterwit.learning.lessons.effect import rates_of
 from afterwit.learning.lessons.gate import evidence_for
 from afterwit.learning.lessons.recall import left_out
 from afterwit.learning.lessons.review import note_seen
+from afterwit.mining.advice import FOR_SIGNALS
 from afterwit.settings.base import CommandLineOnly, OutputSettings, Positional
 from afterwit.settings.issues import PeriodSettings
 from afterwit.settings.lessons import BudgetSettings, QueueSettings, StoreSettings
@@ -147,7 +148,8 @@ def _print_shelf(heading: str, lessons: list[Lesson], count: int, unused: list[s
 def _title(lesson: Lesson) -> str:
     state = f"{lesson.status}, effect {lesson.effect}" if lesson.trial else lesson.status
     seen = lesson.signature and f"seen {lesson.seen:,}"
-    return " · ".join(filter(None, (lesson.lesson_id, lesson.agent, lesson.subject, seen, state)))
+    tool = None if lesson.subject in FOR_SIGNALS else lesson.subject
+    return " · ".join(filter(None, (lesson.lesson_id, lesson.agent, tool, seen, state)))
 
 
 def _say(indent: int, text: str) -> None:
