@@ -67,6 +67,8 @@ def test_the_check_has_the_model_read_every_turn(resolved, model):
     assert (check(resolved, turns("2.1", 60), *model.flags).returncode, len(model.requests)) == (0, 60)
     back = check(resolved, turns("2.0", 10, seed=2), *model.flags)
     assert (back.returncode, TITLE in back.stdout) == (1, True)
+    (issue,) = resolved.rows("list")
+    assert resolved.rows("show", issue["issue_id"])[0]["examples"][0]["error"] == TITLE
 
 
 def test_the_check_cannot_pass_blind(resolved, model):

@@ -53,6 +53,8 @@ class Sighting(msgspec.Struct, gc=False):
             return self.failure.error
         if self.finding.policy:
             return f"{self.finding.tool or 'the reply'} breaks {self.finding.policy}"
+        if self.finding.kind == "cause":
+            return self.finding.title
         for signal in self.reflection.signals:
             if signal.signature == self.finding.signature:
                 return ": ".join(filter(None, (signal.name, signal.pattern or signal.tool)))
