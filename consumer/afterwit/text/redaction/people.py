@@ -98,6 +98,8 @@ class People:
         lowered = data.lower().replace(b"\\n", b"  ").replace(b"\\t", b"  ")
         numbers = lowered.translate(_DIGITS).split()
         words = self._spellings.keys() & [b"", *lowered.translate(_LETTERS).split(), *numbers]
+        if not words and self._years.isdisjoint(numbers):
+            return []
         found = [
             (Span(start, start + len(spelling), known.placeholder), known.word)
             for word in words

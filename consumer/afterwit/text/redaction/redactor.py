@@ -81,7 +81,9 @@ class Redactor:
                 continue
             data = _as_bytes(value, _LEARN_BYTES_EACH)
             room -= len(data) + 64
-            for secret in islice(self._credentials(data), candidates):
+            if not (matching := self._matching_rules(data)):
+                continue
+            for secret in islice(self._credentials(data, matching), candidates):
                 candidates -= 1
                 if secret and len(known) < _MAX_KNOWN:
                     known.update(_spellings(secret))
@@ -103,7 +105,8 @@ class Redactor:
         return plain
 
     def text(self, text: str) -> str:
-        return self._masked(self._without_secrets(text))
+        text = self._without_secrets(text)
+        return self._masked(text) if self._people else text
 
     def _masked(self, text: str) -> str:
         if self._people and (spans := self._people.spans(data := text.encode())):
@@ -114,10 +117,10 @@ class Redactor:
         if len(text) <= _SHORT and not self._known and self._is_harmless(text):
             return text
         data = text.encode(errors="replace")
-        if not (self._known or self._matching_rules(data)):
-            return data.decode()
         for _ in range(_MAX_PASSES):
-            spans = self._spans(data, len(data))
+            if not ((matching := self._matching_rules(data)) or self._known):
+                return data.decode(errors="replace")
+            spans = self._spans(data, len(data), matching)
             # A mark can expose a neighbour, by giving it the word boundary that it lacked.
             if not spans or (redacted := _replace(data, spans, 0, len(data))) == data:
                 return data.decode(errors="replace")
@@ -197,7 +200,7 @@ class Redactor:
             for piece in (text[max(0, start - _MARGIN) : start], text[start:end], text[end : end + _MARGIN])
         )
         data, stop = before + part + after, len(before) + len(part)
-        spans = self._spans(data, stop)
+        spans = self._spans(data, stop, self._matching_rules(data))
         if self._people:
             # Only what lies across a cut. The rest waits until the secrets are gone, e-mail addresses too.
             for cut in {len(before), stop} - {0, len(data)}:
@@ -210,11 +213,11 @@ class Redactor:
                 )
         return self.text(_replace(data, spans, len(before), stop).decode(errors="replace"))
 
-    def _spans(self, data: bytes, stop: int) -> list[Span]:
-        """The secrets that start before `stop`, in no order."""
+    def _spans(self, data: bytes, stop: int, matching: list[int] | None) -> list[Span]:
+        """The secrets that start before `stop`, in no order. `matching` are the rules that match `data`."""
         spans: list[Span] = []
         left = min(MAX_CANDIDATES, 100 + stop // 4)
-        scans = [_scan(self._rules[index], data, stop) for index in self._matching_rules(data) or ()]
+        scans = [_scan(self._rules[index], data, stop) for index in matching or ()]
         scans += (_scan_for(secret, data, stop) for secret in self._known if secret in data)
         for scan in scans:
             for start, span in scan:
@@ -226,9 +229,9 @@ class Redactor:
                     spans.append(span)
         return spans
 
-    def _credentials(self, data: bytes, depth: int = 3) -> Iterator[bytes | None]:
+    def _credentials(self, data: bytes, matching: list[int], depth: int = 3) -> Iterator[bytes | None]:
         """One item for each candidate, so that the caller can bound the work."""
-        for index in self._matching_rules(data) or ():
+        for index in matching:
             if not self._rules[index].credential:
                 continue
             for _, span in _scan(self._rules[index], data, len(data)):
@@ -236,7 +239,9 @@ class Redactor:
                 if span and secret.isalpha() and data.endswith(b": ", 0, span.start):
                     yield None  # It may be a word of a sentence, which must not vanish everywhere.
                 elif secret.startswith((b"{", b"[")) and secret.endswith((b"}", b"]")) and depth:
-                    yield from self._credentials(secret[1:], depth - 1)
+                    yield from self._credentials(
+                        secret[1:], self._matching_rules(secret[1:]) or [], depth - 1
+                    )
                     yield from _quoted_strings(secret) if b":" not in secret else ()
                 else:
                     yield secret
