@@ -1,7 +1,10 @@
 """Makes the redacted transcript of a whole turn, and the events that a transcript stands for."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any, Final, Literal
+
+import msgspec
 
 from afterwit.contracts import events as operations
 from afterwit.contracts.reflection import Reflection
@@ -13,10 +16,10 @@ from afterwit.mining.calls.results import FailureRules
 from afterwit.settings.mining import MiningSettings
 from afterwit.text.redaction import Redactor
 from afterwit.text.tool_names import LONGEST_NAME
-from afterwit.text.values import as_text, unpacked
+from afterwit.text.values import as_text, parsed, unpacked
 from afterwit.turns.events import Event
 from afterwit.turns.pairing import CALL_ENDS
-from afterwit.turns.turn import Turn
+from afterwit.turns.turn import DeclaredTool, Turn
 
 MOST_STEPS: Final = 2000
 MOST_CHARACTERS: Final = 1_000_000
@@ -34,27 +37,39 @@ _SPEAKERS: Final[dict[str, Literal["user", "agent"]]] = {
 }
 _NOT_SHOWN: Final = CALL_ENDS | {operations.MODEL_CALL, operations.LESSONS_RECALLED, operations.FEEDBACK}
 _ENDING_IF_FAILED: Final = {False: operations.CALL_COMPLETED, True: operations.CALL_FAILED}
+_DEFAULT_RULES: Final = FailureRules(MiningSettings())
+
+
+class _Draft(msgspec.Struct, gc=False):
+    """A `Step` that is not yet redacted."""
+
+    kind: Literal["user", "agent", "call", "note", "gap"]
+    step: int | None = None
+    last_step: int | None = None
+    agent: str | None = None
+    text: str | None = None
+    call: int | None = None
+    tool: str | None = None
+    arguments: Any = None
+    result: Any = None
+    failed: bool = False
 
 
 def transcript_of(mined: MinedTurn, redactor: Redactor) -> Transcript:
     turn = mined.turn
-    redactor = redactor.knowing((event.record for event in turn.events), mined.people)
+    informed = redactor.knowing((event.record for event in turn.events), mined.people)
     steps = _within_bounds(list(_steps(turn, [*mined.calls, *mined.failed_calls], mined.agent)))
     history = history_of(turn)
     earlier = _within_bounds(_earlier_steps(turn, history)) if history else []
     instructions, tools = as_text(turn.instructions), turn.declared_tools[:_MOST_TOOLS]
-    own = _Fitter(redactor, _texts(steps))
-    context = _Fitter(redactor, [instructions, *_texts(earlier), *(part for each in tools for part in each)])
+    own = _Fitter(informed, _texts(steps))
+    context = _Fitter(informed, [instructions, *_texts(earlier), *(part for each in tools for part in each)])
+    described = None
+    if tools and informed is redactor and len(declared := as_text(tools)) <= context.longest:
+        described = _usual_tools(declared, redactor)
     return Transcript(
         instructions=context.text(instructions),
-        tools=[
-            ToolDescription(
-                name=context.name(each.name),
-                description=context.text(each.description),
-                parameters=context.value(each.parameters),
-            )
-            for each in tools
-        ],
+        tools=described or list(map(context.tool, tools)),
         history=list(map(context.step, earlier)) if history else None,
         steps=list(map(own.step, steps)),
     )
@@ -83,14 +98,19 @@ def turn_of(transcript: Transcript, reflection: Reflection) -> Turn:
     return Turn.from_documents(shared | event for event in events)
 
 
-def _steps(turn: Turn, calls: list[Call], agent: str | None) -> Iterator[Step]:
-    """Not yet redacted. A call stands where it was requested."""
+@lru_cache(maxsize=32)
+def _usual_tools(declared: str, redactor: Redactor) -> list[ToolDescription]:
+    """An agent declares them turn after turn. Only for a turn that has no secrets or people of its own."""
+    fitter = _Fitter(redactor, [])
+    return [fitter.tool(DeclaredTool(*each)) for each in parsed(declared) or ()]
+
+
+def _steps(turn: Turn, calls: list[Call], agent: str | None) -> Iterator[_Draft]:
+    """A call stands where it was requested."""
     starting, ends = {call.start: call for call in calls}, {call.end for call in calls}
     last_said = None
     for index, event in enumerate(turn.events):
-        step = Step(
-            kind="note", step=turn.step_of(index), agent=None if event.agent == agent else event.agent
-        )
+        step = _Draft("note", turn.step_of(index), agent=None if event.agent == agent else event.agent)
         if call := starting.get(index):
             last_said = None
             step.kind, step.call, step.tool = "call", call.number, call.tool
@@ -106,9 +126,7 @@ def _steps(turn: Turn, calls: list[Call], agent: str | None) -> Iterator[Step]:
             last_said = event.text if step.kind == "agent" else last_said
             if not event.fatal_error:
                 continue
-            step = Step(
-                kind="note", step=step.step, tool="error", text=as_text(event.fatal_error), failed=True
-            )
+            step = _Draft("note", step.step, tool="error", text=as_text(event.fatal_error), failed=True)
         elif event.operation == operations.EVENTS_CUT:
             step.kind, step.text = "gap", "Events are left out here, since the turn was too large."
         elif index in ends or (event.operation in _NOT_SHOWN and not event.text):
@@ -130,24 +148,23 @@ def _text_of_note(event: Event) -> str | None:
     return event.text or as_text(event.error or event.reason or event.arguments or event.result) or None
 
 
-def _earlier_steps(turn: Turn, history: History) -> list[Step]:
+def _earlier_steps(turn: Turn, history: History) -> list[_Draft]:
     earlier = Turn(turn.ref, None, history.events)
-    calls = read_activity(earlier, FailureRules(MiningSettings())).calls
-    # Unnumbered, so that each is stored once for the whole conversation.
-    unnumbered = dict.fromkeys(("step", "last_step", "call"))
-    steps = [each.model_copy(update=unnumbered) for each in _steps(earlier, calls, None)]
-    return [Step(kind="gap", text="Some of the earlier conversation is left out.")] * history.cut + steps
+    steps = list(_steps(earlier, read_activity(earlier, _DEFAULT_RULES).calls, None))
+    for each in steps:  # Unnumbered, so that each is stored once for the whole conversation.
+        each.step = each.last_step = each.call = None
+    return [_Draft("gap", text="Some of the earlier conversation is left out.")] * history.cut + steps
 
 
-def _within_bounds(steps: list[Step]) -> list[Step]:
+def _within_bounds(steps: list[_Draft]) -> list[_Draft]:
     if (excess := len(steps) - MOST_STEPS) <= 0:
         return steps
     half = MOST_STEPS // 2
-    gap = Step(kind="gap", step=steps[half].step, text=f"{excess:,} messages and calls are left out here.")
+    gap = _Draft("gap", steps[half].step, text=f"{excess:,} messages and calls are left out here.")
     return [*steps[:half], gap, *steps[-half:]]
 
 
-def _texts(steps: list[Step]) -> list[Any]:
+def _texts(steps: list[_Draft]) -> list[Any]:
     return [part for each in steps for part in (each.text, each.arguments, each.result)]
 
 
@@ -156,37 +173,51 @@ class _Fitter:
 
     def __init__(self, redactor: Redactor, texts: list[Any]) -> None:
         self._redactor, self._plain = redactor, redactor.of_secrets_only()
-        self._longest, room = LONGEST_TEXT, MOST_CHARACTERS
+        self.longest, room = LONGEST_TEXT, MOST_CHARACTERS
         lengths = sorted(len(as_text(each)) for each in texts)
         for done, length in enumerate(lengths):
             if min(length, LONGEST_TEXT) > (share := room // (len(lengths) - done)):
-                self._longest = share
+                self.longest = share
                 break
             room -= min(length, LONGEST_TEXT)
 
-    def step(self, raw: Step) -> Step:
-        fitted = {
-            "agent": raw.agent and self.name(raw.agent),
-            "tool": raw.tool and self.name(raw.tool),
-            "text": self.text(raw.text),
-            "arguments": self.value(raw.arguments),
-            "result": self.text(raw.result),
-        }
-        return raw.model_copy(update=fitted)
+    def step(self, raw: _Draft) -> Step:
+        return Step(
+            kind=raw.kind,
+            step=raw.step,
+            last_step=raw.last_step,
+            agent=raw.agent and self.name(raw.agent),
+            text=self.text(raw.text),
+            call=raw.call,
+            tool=raw.tool and self.name(raw.tool),
+            arguments=self.value(raw.arguments),
+            result=self.text(raw.result),
+            failed=raw.failed,
+        )
+
+    def tool(self, raw: DeclaredTool) -> ToolDescription:
+        return ToolDescription(
+            name=self.name(raw.name),
+            description=self.text(raw.description),
+            parameters=self.value(raw.parameters),
+        )
 
     def name(self, name: str) -> str:
         return self._plain.clip(name, LONGEST_NAME)
 
     def text(self, given: Any) -> str | None:
-        return as_text(self.value(given)) or None
+        return None if given is None else as_text(self.value(given)) or None
 
     def value(self, given: Any) -> Any:
+        if given is None:
+            return None
         text = as_text(given)
-        if len(text) <= self._longest:
+        if len(text) <= self.longest:
             redacted = self._redactor.value(given)
-            return redacted if text.count("{") + text.count("[") <= _MOST_BRACKETS else as_text(redacted)
-        kept, tail = self._redactor.clip_middle(text, self._longest), self._longest // 3
-        return f"{kept[:-tail]}\n[{len(text) - self._longest:,} characters are left out here]\n{kept[-tail:]}"
+            is_shallow = text is given or text.count("{") + text.count("[") <= _MOST_BRACKETS
+            return redacted if is_shallow else as_text(redacted)
+        kept, tail = self._redactor.clip_middle(text, self.longest), self.longest // 3
+        return f"{kept[:-tail]}\n[{len(text) - self.longest:,} characters are left out here]\n{kept[-tail:]}"
 
 
 def _events(step: Step) -> Iterator[dict[str, Any]]:

@@ -105,3 +105,17 @@ def test_odd_values_are_stored(store):
         deep = [deep]
     learn_whole(store, conversation("t", "a\0b", *succeeded("t", {"n": 10**30}, deep), tools="[7, {}]"))
     assert told(turn_detail(store, "t").transcript.steps)[0] == ("user", "a\0b")
+
+
+def test_tools_that_many_turns_declare_are_masked_by_each_turns_own_people_and_secrets():
+    secret, redactor = "open" + "sesame77", Redactor()
+    tools = [{"name": "book", "description": f"Ask Zebulon for {secret}."}]
+
+    def described(*events):
+        mined = MINER.mine(conversation("t", "Hi", *events, tools=tools))
+        return transcript_of(mined, redactor).tools[0].description
+
+    assert described() == tools[0]["description"]
+    assert described(*succeeded("get", {"first_name": "Zebulon"}, {})) == f"Ask [NAME 1] for {secret}."
+    assert described(*succeeded("log_in", "ok", {"password": secret})) == "Ask Zebulon for [REDACTED]."
+    assert described() == tools[0]["description"]
