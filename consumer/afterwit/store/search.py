@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
-from itertools import islice, pairwise
+from itertools import filterfalse, islice, pairwise
 from typing import Any, Final
 
 from sqlalchemy import Connection, column, func, literal, literal_column, select, table
@@ -17,6 +17,7 @@ _MOST_ASKED: Final = 32
 # Thai, Chinese and Japanese have no spaces, so there each character is a word.
 _UNSPACED: Final = "\u0e01-\u0e2e\u3041-\u30fa\u3400-\u9fff"
 _WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]{{1,64}}")
+_ASCII_WORD = re.compile("[a-z0-9]{1,64}")
 _COMPOUND = re.compile(r"(?<![a-z0-9])[a-z0-9]++(?:[-_:./@][a-z0-9]++)+")
 _ACCENT = re.compile("[\u0300-\u036f]")
 _FTS5 = table("words_index", column("words_index"), column("rowid"), column("words"))
@@ -63,11 +64,12 @@ def _words_in(text: str) -> list[str]:
     """The databases split text differently, so they are given words. No operator of theirs is left."""
     if not text.isascii():
         text = unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFKD", text)))
-    text = " ".join(dict.fromkeys(text.casefold().split()))  # Most words recur.
+    pieces = dict.fromkeys(text.casefold().split())  # Most words recur.
+    find_words = (_ASCII_WORD if text.isascii() else _WORD).findall
     # So that `user-1` does not find every turn that has `user` in one place and `1` in another.
     joined = [
         (first + second)[:64]
-        for compound in dict.fromkeys(_COMPOUND.findall(text))
-        for first, second in pairwise(_WORD.findall(compound))
+        for compound in dict.fromkeys(_COMPOUND.findall(" ".join(filterfalse(str.isalnum, pieces))))
+        for first, second in pairwise(find_words(compound))
     ]
-    return list(islice(dict.fromkeys(_WORD.findall(text) + joined), _MOST_WORDS))
+    return list(islice(dict.fromkeys(find_words(" ".join(pieces)) + joined), _MOST_WORDS))

@@ -1,6 +1,7 @@
 """The few kinds of statement that the queries are made of, alike on both databases."""
 
 import re
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from operator import attrgetter
@@ -126,7 +127,8 @@ def append(
 
 
 def _typed(row: type[R], result: Result[Any], tuples: Iterable[Any]) -> Iterator[R]:
-    names = list(map(str, result.keys()))
+    # A row finds an interned name at once, and compares any other with each of its fields.
+    names = [sys.intern(str(name)) for name in result.keys()]  # noqa: SIM118
     return (row(**dict(zip(names, values, strict=True))) for values in tuples)
 
 
