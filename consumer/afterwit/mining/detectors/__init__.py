@@ -1,5 +1,6 @@
 """The signs of trouble in a turn. To add one, subclass `Detector` in the module of its kind."""
 
+from functools import lru_cache
 from typing import Final
 
 from afterwit.contracts.reflection import Signal
@@ -44,8 +45,9 @@ def chief_signature(signals: list[Signal], is_suspect: bool) -> str | None:
 
 
 def _signal(detector: Detector, hit: Hit, weight: float, turn: Turn, seen: Evidence, name: Names) -> Signal:
-    weight = round(weight * detector.strength(hit.count), 3)
-    signal, activity = Signal(name=detector.name, count=hit.count, weight=weight), seen.activity
+    if not (hit.call or hit.at_end or detector.advice or detector.is_suspicion):
+        return _shared_signal(detector, hit.count, weight)
+    signal, activity = _bare_signal(detector, hit.count, weight), seen.activity
     if call := hit.call:
         signal.tool, signal.step = name(call.tool), turn.step_of(call.start)
         if call.request.agent and call.request.agent != activity.agent:
@@ -56,3 +58,11 @@ def _signal(detector: Detector, hit: Hit, weight: float, turn: Turn, seen: Evide
         signal.pattern, signal.earlier_signature = hit.pattern, hit.earlier_signature
         signal.signature = hit.signature or signature_of(detector.name, signal.tool or "")
     return signal
+
+
+def _bare_signal(detector: Detector, count: int, weight: float) -> Signal:
+    return Signal(name=detector.name, count=count, weight=round(weight * detector.strength(count), 3))
+
+
+# A signal that only counts holds nothing of its turn, and is never changed.
+_shared_signal: Final = lru_cache(maxsize=1024)(_bare_signal)

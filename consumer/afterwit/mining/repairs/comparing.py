@@ -51,9 +51,9 @@ class Repairs:
         others = [] if category in TRANSIENT else self._successes_after(setback)
         if setback.worked:
             worked, attempt = setback.worked
-            changes = edits_between(
-                setback.attempt, attempt, error, self._redactor, self._schemas.get(worked.tool)
-            )
+            is_retry = attempt.arguments == setback.attempt.arguments
+            schema = None if is_retry else self._schemas.get(worked.tool)
+            changes = edits_between(setback.attempt, attempt, error, self._redactor, schema)
             edits = [_with_source(edit, attempt, others) for edit in islice(changes, _MOST_EDITS)]
             edits += _steps_before(setback, others, is_unchanged=not edits)
         elif others and _stands_in(setback, *others[0], category):
