@@ -130,6 +130,19 @@ def test_late_feedback_in_a_file_makes_an_issue_which_can_be_merged_ignored_and_
         assert project.rows(command, failure["issue_id"])[0]["state"] == state
 
 
+def test_a_check_for_a_reported_failure_cannot_pass_without_feedback(project):
+    def run(passed):
+        *turn, reply = traces("1", 1, 0, day=0)
+        return [*turn, {"operation": "feedback_received", "trace_id": "1-0-0", "passed": passed}, reply]
+
+    project.learn(run(passed=False))
+    project("issues", "resolve", project.rows("list")[0]["issue_id"])
+    blind = project("issues", "check", project.write(traces("2", 2, 0, day=1)))
+    assert (blind.returncode, "2 of support's turns have none" in blind.stderr) == (2, True)
+    for passed, code in (True, 0), (False, 1):
+        assert project("issues", "check", project.write(run(passed))).returncode == code
+
+
 def test_a_store_is_copied_to_postgresql_whose_password_is_never_printed(project, postgres):
     project.learn(traces("1", 3, 3, day=0))
     issues, url = project.rows("list"), postgres.database()

@@ -46,6 +46,7 @@ class Check:
         self._unread: Counter[str] = Counter()
         self._unjudged: Counter[str] = Counter()
         self._untitled: Counter[str] = Counter()
+        self._without_feedback: Counter[str] = Counter()
         with store.reading() as db:
             self._resolved = [find(db, only)] if only else issue_rows.resolved(db)
             self._known_agents = {*traffic.turns_by_agent(db), *issue_rows.agents(db)}
@@ -56,12 +57,14 @@ class Check:
         self.causes = [each for each in parts if each.kind == "cause"]
         """The resolved issues that only a model can see."""
         self.agents_for_the_model = {each.turn_agent for each in self.causes}
+        self._reported = [each for each in parts if each.kind == "feedback"]
         self._policies = [each for each in parts if each.policy]
         self._unchecked: Counter[tuple[str, str, str]] = Counter()
 
     def add(self, reflections: Sequence[Reflection]) -> None:
         for each in reflections:
             self.turns[each.agent] += 1
+            self._without_feedback[each.agent] += each.feedback is None
             if each.unread:
                 self._unread[each.agent] += 1
             elif each.agent in self.agents_for_the_model and each.verdict not in ("passed", "failed"):
@@ -111,6 +114,10 @@ class Check:
             yield "none of these agents is in the store"
         for agent in sorted(self._unread.keys() & {each.turn_agent for each in self._resolved}):
             yield f"{self._unread[agent]:,} of {agent}'s turns could not be read whole"
+        for issue in self._reported:
+            if count := self._without_feedback[issue.turn_agent]:
+                lack = f"{count:,} of {issue.turn_agent}'s turns have none"
+                yield f"only feedback can show “{issue.title}”, and {lack}"
         for (agent, policy, why), count in sorted(self._unchecked.items()):
             yield f"policy {policy} did not examine {count:,} of {agent}'s turns, because {why}"
         for agent in sorted(
