@@ -17,7 +17,7 @@ from afterwit.contracts.report import (
     ReportVerdict,
     Side,
 )
-from afterwit.learning.examiners import AUDIT, EXAMINERS
+from afterwit.learning.examiners import AUDIT, EXAMINERS, FEEDBACK
 from afterwit.learning.history import NotFound, Refused
 from afterwit.learning.issues.causes import agreement_of
 from afterwit.learning.rates import ALL_TIME, Z_95, Z_99, Measure, Sample, clear_change, measures_of
@@ -204,6 +204,9 @@ def _reports(
     measures, changes = measures_of(db, rows, first_hour, hours), defaultdict(list)
     for row in rows:
         old, new = samples(measures[row.issue_id])
+        if row.examiner == AUDIT.name and row.reported == row.seen and clear_change(old, new, Z_99) < 0:
+            # It was only ever found with feedback, so audits without any would miss it.
+            old, new = samples(measures[row.issue_id]._replace(examiner=FEEDBACK))
         if old.seen or new.seen:
             changes[row.turn_agent].append(_issue_change(row, old, new, after.side))
     for agent, by_examiner in _failed_turns(db, agents, first_hour, hours).items():

@@ -4,7 +4,7 @@ import pytest
 
 from afterwit.learning.learn import learn
 from afterwit.learning.report import period_reports, release_report
-from tests.support.audits import USELESS_REPLY, audited_release, cause
+from tests.support.audits import REFUNDS, USELESS_REPLY, audited_release, cause
 from tests.support.in_process import call
 from tests.support.reflections import DAY, START, failure, late_feedback, reflection, release
 
@@ -51,6 +51,15 @@ def test_releases_are_compared_by_the_first_examiner_that_both_have(store):
     )
     compared = release_report(store, "support", "1", "2")
     assert (compared.verdict, compared.failed[0].after.examined_by) == ("worse", "feedback")
+
+
+def test_audits_do_not_show_that_a_cause_has_stopped_if_it_was_only_found_with_feedback(store):
+    learn(store, audited_release("1", 100, 0.4, at=0, chance=lambda _: 1))
+    learn(store, audited_release("2", 100, 0, at=DAY, chance=lambda _: 1))
+    assert [each.change for each in release_report(store, None, "1", "2").issues] == ["stopped"]
+    learn(store, [late_feedback(f"1-0-{n}", False) for n in range(100)])
+    changes = {each.title: each.change for each in release_report(store, None, "1", "2").issues}
+    assert changes[REFUNDS] == "unexamined"
 
 
 def test_the_week_says_for_each_agent_what_began_rose_and_stopped(store):
