@@ -7,7 +7,7 @@ import msgspec
 from pydantic_core import to_json
 from sqlalchemy import Connection, select
 
-from afterwit.contracts.turns import Transcript
+from afterwit.contracts.turns import Step, Transcript
 from afterwit.store import sql
 from afterwit.store.rows import PassageRow, TranscriptRow, digest_of
 from afterwit.store.tables import examples, passages, records, transcripts
@@ -59,6 +59,16 @@ def of_turns(db: Connection, digests: Iterable[int]) -> dict[int, Transcript]:
             history=history if row.has_history else None,
             steps=msgspec.json.decode(row.steps),
         )
+    return found
+
+
+def first_and_last_steps(db: Connection, digests: Iterable[int]) -> dict[int, list[Step]]:
+    """The first thing that the user said and the turn's last step, for much less work than `of_turns`."""
+    query, found = select(*transcripts.c["digest", "steps"]), {}
+    for digest, text in sql.tuples_where(db, query, transcripts.c.digest, digests):
+        steps = msgspec.json.decode(text)
+        ends = [each for each in steps if each["kind"] == "user"][:1] + steps[-1:]
+        found[digest] = list(map(Step.model_validate, ends))
     return found
 
 

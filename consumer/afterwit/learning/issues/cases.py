@@ -25,6 +25,7 @@ def cases_of(store: Store, issue_id: str) -> list[ExportedCase]:
             if said := [each for each in whole.steps if each.kind == "user" and each.text]:
                 fields["request"] = said[0].text
                 fields["user_messages"] = [{"step": each.step or 0, "text": each.text} for each in said[1:]]
+            fields["calls"] = fields["calls"] or [dict(each) for each in whole.steps if each.kind == "call"]
             fields |= {"instructions": whole.instructions, "tools": whole.tools}
             fields["history"] = None if whole.history is None else list(_messages(whole.history))
         fields["feedback"] = feedback_on(turn) if turn else []

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from shlex import quote
 from typing import Final
 
+from afterwit.contracts.excerpt import Excerpt
 from afterwit.contracts.feedback import FeedbackRecord
 from afterwit.contracts.reflection import Reflection
-from afterwit.contracts.turns import TurnDetail, TurnPage, TurnQuery, TurnSummary
+from afterwit.contracts.turns import Step, TurnDetail, TurnPage, TurnQuery, TurnSummary
 from afterwit.learning.history import NotFound, find_id
 from afterwit.learning.issues.filing import Merges
 from afterwit.learning.turns.feedback import as_it_stands
@@ -20,6 +21,7 @@ from afterwit.text.plain import storable
 
 _NEIGHBOURS: Final = 50
 _LONGEST_REQUEST: Final = 300
+_LONGEST_QUOTE: Final = 900
 _AT_ONCE: Final = 50
 
 
@@ -94,10 +96,25 @@ def _in_order(db: Transaction, numbers: list[int]) -> list[TurnRow]:
 
 def _reflections(db: Transaction, rows: Sequence[TurnRow]) -> list[Reflection]:
     records = turns.records_of(db, (row.digest for row in rows))
-    return [
-        as_it_stands(row, Reflection.model_validate_json(records.get(row.digest, row.outline)))
-        for row in rows
-    ]
+    found = {row.digest: _reflection(row, records.get(row.digest, row.outline)) for row in rows}
+    # A turn that looked clean was published with no excerpt, and may have been kept whole since.
+    unquoted = (digest for digest, each in found.items() if not each.excerpt)
+    for digest, steps in transcripts.first_and_last_steps(db, unquoted).items():
+        found[digest].excerpt = _request_and_reply(steps)
+    return [found[row.digest] for row in rows]
+
+
+def _reflection(turn: TurnRow, stored: str) -> Reflection:
+    found = as_it_stands(turn, Reflection.model_validate_json(stored))
+    # An outline has no `reason`, and the default would call the turn clean.
+    if found.reason == "clean" and (found.source != "none" or found.unread or findings_of(found)):
+        found.reason = None
+    return found
+
+
+def _request_and_reply(ends: list[Step]) -> Excerpt:
+    said = {each.kind: each.text[:_LONGEST_QUOTE] for each in reversed(ends) if each.text}
+    return Excerpt(request=said.get("user"), reply=said.get("agent"))
 
 
 def _summaries(db: Transaction, rows: Sequence[TurnRow]) -> list[TurnSummary]:

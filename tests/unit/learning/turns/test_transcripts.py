@@ -1,6 +1,8 @@
 from afterwit.critique.judgment import reflection_of
+from afterwit.learning.issues.cases import cases_of
 from afterwit.learning.learn import learn
 from afterwit.learning.turns.catalog import turn_detail
+from afterwit.learning.turns.records import keep_whole
 from afterwit.learning.turns.transcripts import (
     LONGEST_TEXT,
     MOST_CHARACTERS,
@@ -10,6 +12,7 @@ from afterwit.learning.turns.transcripts import (
 )
 from afterwit.text.redaction import Redactor
 from tests.support.critiques import failed, succeeded
+from tests.support.reflections import late_feedback, reflection
 from tests.support.whole_turns import MINER, conversation, learn_whole
 
 CONTEXT = {"instructions": "Ask first.", "tools": [{"name": "book", "description": "Books a seat."}]}
@@ -54,6 +57,23 @@ def test_every_message_and_call_is_kept_in_order_and_context_only_once(store):
     assert turn_detail(store, "0").transcript.history == []
     with store.reading() as db:
         assert sorted(db.exec_driver_sql("SELECT uses FROM passages").scalars()) == [1, 2, 2, 3, 3]
+
+
+def test_a_turn_that_was_fetched_for_late_feedback_is_quoted_in_lists_and_cases(store):
+    mined = MINER.mine(conversation("t", "Book it.", *succeeded("book", "Booked.", {"seat": 1})))
+    learn(store, [reflection_of(mined).model_copy(update={"excerpt": None})])
+    learn(store, [late_feedback(1, False, trace_id="t")])
+    assert turn_detail(store, "t").request is None
+    keep_whole(store, {mined.reflection_id: transcript_of(mined, Redactor())})
+    turn = turn_detail(store, "t")
+    assert (turn.request, turn.conversation[0].request) == ("Book it.", "Book it.")
+    [case] = cases_of(store, turn.issue_ids[0])
+    assert (case.reply, [each.result for each in case.calls]) == ("That is all.", ["Booked."])
+
+
+def test_a_turn_of_which_only_the_outline_is_kept_is_clean_only_if_it_was(store):
+    learn(store, [reflection(1), reflection(2, unread="its start", reason=None)])
+    assert [turn_detail(store, key).reflection.reason for key in ("r-1", "r-2")] == ["clean", None]
 
 
 def test_a_reply_that_only_repeats_the_agents_last_message_is_not_shown_twice():
