@@ -21,7 +21,7 @@ from afterwit.learning.notices.outbox import notify
 from afterwit.learning.turns.counting import TurnCounter
 from afterwit.learning.turns.feedback import join_feedback, replace_judgment
 from afterwit.learning.turns.forgetting import without_forgotten
-from afterwit.learning.turns.rechecking import check_again
+from afterwit.learning.turns.rechecking import check_again, judge_again
 from afterwit.store import issues as issue_rows
 from afterwit.store.database import Store, Transaction
 from afterwit.store.rows import IssueRow
@@ -64,6 +64,7 @@ def learn(
             forgotten=len(given) - len(allowed)
         )
         check_again(counter, allowed)
+        judge_again(counter, allowed)
         feedback = join_feedback(counter, [each for each in records if isinstance(each, FeedbackRecord)])
     return Learned(turns, retired, feedback, counter.expired)
 

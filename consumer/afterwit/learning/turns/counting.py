@@ -97,7 +97,7 @@ class TurnCounter:
                 filed = ((self._index.issue_of(each), each) for each in found)
                 self.sightings += (replace(each, issue_id=issue.issue_id) for issue, each in filed if issue)
                 continue
-            new.append(turn := _turn_row(reflection, number + len(new), digest, self.now))
+            new.append(turn := turn_row(reflection, number + len(new), digest, self.now))
             self._newest = max(self._newest, min(turn.time or 0, self.now))
             # A trial's evidence outlasts the window, so a turn that may have left it would count twice.
             if turn.time is None or turn.hour >= self._state["first_hour"]:
@@ -174,7 +174,7 @@ class TurnCounter:
             stored = _read_extent(turn.outline)
             if _has_grown(stored, reflection):
                 # Its late feedback is joined to it again.
-                row = _turn_row(reflection, turn.number, turn.digest, turn.learned)
+                row = turn_row(reflection, turn.number, turn.digest, turn.learned)
                 grown.append((replace(row, trials=turn.trials), reflection))
                 continue
             if (turn.user, turn.session) != (ids := _with_ids(turn, reflection)):
@@ -283,7 +283,7 @@ def _with_ids(turn: TurnRow, reflection: Reflection) -> tuple[int | None, int | 
     return turn.user or user_of(reflection), turn.session or session_of(reflection)
 
 
-def _turn_row(reflection: Reflection, number: int, digest: int, learned: float) -> TurnRow:
+def turn_row(reflection: Reflection, number: int, digest: int, learned: float) -> TurnRow:
     # A model that could not tell has examined nothing.
     audit = None if reflection.verdict == "unclear" else reflection.audit
     was_read = reflection.usage and reflection.usage.input_tokens

@@ -13,6 +13,7 @@ from afterwit.learning.lessons.review import reject
 from afterwit.learning.turns import records
 from afterwit.learning.turns.catalog import turn_detail, turn_page
 from afterwit.store.counts import all_occurrences, latest_occurrences
+from tests.support.audits import REFUNDS, cause
 from tests.support.reflections import DAY, LESSON, activate, critique, failure, recurring, reflection, release
 
 EXCERPT = {"request": "Where is my order?"}
@@ -43,6 +44,19 @@ def test_learning_twice_or_in_other_batches_changes_nothing(store):
     assert learn(store, turns).turns == {"repeated": 9, "clean": 51}
     assert issue_detail(store, LESSON) == first
     assert (sum(first.trend), first.trend[-1], first.versions["1"].turns) == (9, 3, 30)
+
+
+def test_turns_that_were_learned_without_a_model_take_its_first_verdicts(store):
+    checked = {"policies_checked": ["limit"], "policy_versions": {"limit": "1"}}
+    learn(store, [reflection(n, **checked) for n in range(4)])
+    audit = {"audit": {"chance": 1}}
+    passed = [reflection(n, verdict="passed", source="model", **audit) for n in range(4)]
+    for batch in [reflection(0, **cause(), **audit), *passed[1:]], passed, [reflection(0)]:
+        learn(store, batch)
+        [issue] = all_issues(store)
+        overall = issue_detail(store, issue.issue_id).overall
+        assert (issue.title, issue.seen, overall.examined, overall.turns) == (REFUNDS, 1, 4, 4)
+    assert turn_detail(store, "r-0").reflection.policies_checked == ["limit"]
 
 
 def test_a_roles_issue_is_measured_against_the_turns_that_it_occurs_in(store):
