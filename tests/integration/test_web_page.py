@@ -84,7 +84,7 @@ def test_a_cause_is_shown_in_words_and_its_rate_as_an_estimate(store, reviewers)
     key = issue_id_of("support", "named")
     for address, words in (
         ("lessons", "Check the rules first."),
-        (f"lessons/{key}", "breaks a rule of its instructions: Cancels without checking"),
+        (f"lessons/{key}", "FoundCancels without checking"),
         (f"issues/{key}", "Estimated from 3 audited turns"),
     ):
         main = reviewers.open(address).locator("main")
