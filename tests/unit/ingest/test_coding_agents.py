@@ -11,6 +11,7 @@ from afterwit.ingest.files import read_file
 from afterwit.ingest.history import read_history
 from afterwit.ingest.transcripts import sessions
 from tests.support.conversation import ANSWER, ASKED, events_in, reflect, save
+from tests.support.damaging import with_one_field_replaced
 
 ERROR = "make: no rule for docs"
 # The command, its exit code and its output. The second try works.
@@ -390,11 +391,5 @@ def damaged(tmp_path_factory):
     st.data(),
 )
 def test_a_field_of_any_shape_raises_in_no_reader(damaged, name, value, data):
-    holder = documents = json.loads(json.dumps(FORMATS[name]))
-    while True:
-        key = data.draw(st.sampled_from(list(holder) if isinstance(holder, dict) else range(len(holder))))
-        if not (holder[key] and isinstance(holder[key], dict | list) and data.draw(st.integers(0, 4))):
-            break
-        holder = holder[key]
-    holder[key] = value
+    documents = with_one_field_replaced(FORMATS[name], value, data)
     assert all(found.line >= 1 for found in read_file(str(save(damaged, documents))))

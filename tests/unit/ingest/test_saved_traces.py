@@ -24,6 +24,7 @@ from tests.support.conversation import (
     reflect,
     save,
 )
+from tests.support.damaging import with_one_field_replaced
 from tests.support.spans import Trace
 
 CALLS = [("a", WRONG, ERROR, True), ("b", RIGHT, "shipped", False)]
@@ -485,13 +486,7 @@ def damaged(tmp_path_factory):
     st.data(),
 )
 def test_a_field_of_any_shape_raises_in_no_reader(damaged, name, value, data):
-    holder = documents = json.loads(json.dumps(FORMATS[name]))
-    while True:
-        key = data.draw(st.sampled_from(list(holder) if isinstance(holder, dict) else range(len(holder))))
-        if not (holder[key] and isinstance(holder[key], dict | list) and data.draw(st.integers(0, 4))):
-            break
-        holder = holder[key]
-    holder[key] = value
+    documents = with_one_field_replaced(FORMATS[name], value, data)
     assert all(found.line >= 1 for found in read_file(str(save(damaged, documents))))
 
 
