@@ -22,7 +22,7 @@ import pytest
 import yaml
 
 from afterwit.cli.command import add_arguments, load_options, variable_of
-from afterwit.cli.main import command_module
+from afterwit.cli.main import commands_under
 from afterwit.policies.loading import load_policies
 from tests.support.data import ROOT
 from tests.support.scripted_model import ScriptedModel
@@ -36,11 +36,9 @@ SECONDS_PAST_SHUTDOWN_TIMEOUT = 10
 
 def options_of(words, variables):
     """What afterwit makes of a command line. It would ignore a misspelt variable, so that fails here."""
-    module = command_module(words[0])
-    if subcommands := getattr(module, "SUBCOMMANDS", None):
-        options, flags = subcommands[words[1]].options, words[2:]
-    else:
-        options, flags = module.COMMAND.options, words[1:]
+    commands = dict(commands_under(words[0]))
+    subname = "" if "" in commands else words[1]
+    options, flags = commands[subname].options, words[1 + bool(subname) :]
     known = {variable_of(name, field) for name, field in options.model_fields.items()}
     assert {name for name in variables if name.startswith("AFTERWIT_")} <= known
     parser = argparse.ArgumentParser(allow_abbrev=False)

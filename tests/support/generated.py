@@ -7,7 +7,7 @@ from pathlib import Path
 import yaml
 
 from afterwit.cli import command
-from afterwit.cli.main import COMMANDS, command_module
+from afterwit.cli.main import COMMANDS, commands_under
 from afterwit.contracts.dead_letter import DeadLetter
 from afterwit.contracts.events import TraceEvent
 from afterwit.contracts.feedback import FeedbackRecord
@@ -162,8 +162,7 @@ def _asyncapi():
 
 def commands():
     for name in COMMANDS:
-        module = command_module(name)
-        for subname, each in (getattr(module, "SUBCOMMANDS", None) or {"": module.COMMAND}).items():
+        for subname, each in commands_under(name):
             yield f"{name} {subname}".strip(), each.options
 
 

@@ -42,7 +42,7 @@ _METAVARS: dict[Any, str] = {int: "N", float: "NUMBER", Path: "FILE"}
 
 @dataclass(frozen=True)
 class Command:
-    """A command's module names one as `COMMAND`, or several as `SUBCOMMANDS`.
+    """A command's module names one as `COMMAND`, or several as `SUBCOMMANDS`. A package lists its `MODULES`.
 
     The docstring of `options` is its help. `run` returns the exit code, and may be async.
     """

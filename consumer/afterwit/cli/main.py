@@ -6,10 +6,13 @@ import importlib
 import io
 import os
 import sys
-from collections.abc import Sequence
-from types import ModuleType
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from afterwit.errors import Retry, Stop
+
+if TYPE_CHECKING:
+    from afterwit.cli.command import Command
 
 COMMANDS = {
     "demo": "Watch it work on a simulated fleet.",
@@ -45,9 +48,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="replace")
     try:
         if words and words[0] in COMMANDS:
-            if argv is None:  # The process is ours.
-                _import_for_good(words[0])
-            return _run(words[0], words[1:])
+            return _run(words[0], words[1:], owns_process=argv is None)
         return _overview(words)
     except (Stop, Retry) as error:
         print(f"afterwit: {error}", file=sys.stderr)
@@ -60,16 +61,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 0
 
 
-def command_module(name: str) -> ModuleType:
-    return importlib.import_module(f"afterwit.cli.{name}")
-
-
-def _import_for_good(name: str) -> None:
-    """Modules live as long as the process, so collections need never search them for garbage."""
-    gc.disable()
-    command_module(name)
-    gc.freeze()
-    gc.enable()
+def commands_under(name: str) -> Iterator[tuple[str, "Command"]]:
+    """Each subcommand with its name, or the command itself with none. Modules load as they are reached."""
+    package = importlib.import_module(f"afterwit.cli.{name}")
+    for part in getattr(package, "MODULES", [""]):
+        module = importlib.import_module(f".{part}", package.__name__) if part else package
+        yield from (getattr(module, "SUBCOMMANDS", None) or {"": module.COMMAND}).items()
 
 
 def _overview(words: list[str]) -> int:
@@ -92,23 +89,35 @@ def _overview(words: list[str]) -> int:
     return 2
 
 
-def _run(name: str, words: list[str]) -> int:
+def _chosen(name: str, words: list[str]) -> tuple[str, "Command", list[str]]:
+    """The command's full name, the command, and the words that are left for it."""
+    import inspect
+
+    parser = argparse.ArgumentParser(prog=f"afterwit {name}", description=COMMANDS[name])
+    chooser = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for subname, command in commands_under(name):
+        if not subname:
+            return name, command, words
+        if [subname] == words[:1]:
+            return f"{name} {subname}", command, words[1:]
+        chooser.add_parser(subname, help=inspect.cleandoc(command.options.__doc__ or "").splitlines()[0])
+    parser.parse_args(words[:1])  # It prints the help, or says what is wrong.
+    raise Stop(f"name one of the commands that `afterwit {name} --help` lists")
+
+
+def _run(name: str, words: list[str], owns_process: bool) -> int:
+    if owns_process:
+        gc.disable()
     import asyncio
     import inspect
 
     from afterwit.cli.command import add_arguments, load_options
 
-    module = command_module(name)
-    if subcommands := getattr(module, "SUBCOMMANDS", None):
-        parser = argparse.ArgumentParser(prog=f"afterwit {name}", description=COMMANDS[name])
-        chooser = parser.add_subparsers(title="commands", metavar="COMMAND", dest="command", required=True)
-        for subname, subcommand in subcommands.items():
-            chooser.add_parser(subname, help=inspect.cleandoc(subcommand.options.__doc__).splitlines()[0])
-        chosen = parser.parse_args(words[:1]).command
-        name, command, words = f"{name} {chosen}", subcommands[chosen], words[1:]
-    else:
-        command = module.COMMAND
-
+    name, command, words = _chosen(name, words)
+    if owns_process:
+        # Modules live as long as the process, so collections need never search them for garbage.
+        gc.freeze()
+        gc.enable()
     parser = argparse.ArgumentParser(
         prog=f"afterwit {name}",
         usage="%(prog)s [flags] " + _positionals(command.options),

@@ -10,6 +10,7 @@ from afterwit.contracts.feedback import Feedback
 from afterwit.contracts.repair import Forms, Repair
 
 REFLECTION_CREATED: Final = "reflection_created"
+VIOLATION: Final = "violation"
 
 Outcome = Literal["replied", "error", "paused", "incomplete"]
 Recovery = Literal["retry", "other", "gave up", "unknown"]

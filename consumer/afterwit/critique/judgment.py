@@ -5,13 +5,22 @@ from datetime import UTC, datetime
 from typing import Any, Final
 
 from afterwit.contracts.critique import Critique
-from afterwit.contracts.reflection import Audit, Reason, Reflection, Signal, Source, TelemetryRef, Usage
+from afterwit.contracts.reflection import (
+    VIOLATION,
+    Audit,
+    Reason,
+    Reflection,
+    Signal,
+    Source,
+    TelemetryRef,
+    Usage,
+)
 from afterwit.critique.rules import propose
 from afterwit.mining import MinedTurn
 from afterwit.mining.feedback import UNEXPLAINED, as_reported
 from afterwit.mining.findings import work_out_findings
 from afterwit.mining.priority import priority_of
-from afterwit.mining.violations import VIOLATION, PolicyResults
+from afterwit.mining.violations import PolicyResults
 
 
 @dataclass(frozen=True, slots=True)

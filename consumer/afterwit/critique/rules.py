@@ -8,13 +8,12 @@ from functools import lru_cache
 from typing import Final
 
 from afterwit.contracts.critique import Critique
-from afterwit.contracts.reflection import Failure, ProposedChange, Signal
+from afterwit.contracts.reflection import VIOLATION, Failure, ProposedChange, Signal
 from afterwit.mining import Facts
 from afterwit.mining.advice import CLEAN, FOR_SIGNALS, advice_for
 from afterwit.mining.detectors.detector import Advice
 from afterwit.mining.repairs.gates import is_gate
 from afterwit.mining.repairs.wording import rule_of
-from afterwit.mining.violations import VIOLATION
 from afterwit.text.safeguards import weakens_safeguard
 from afterwit.text.sentences import plain
 

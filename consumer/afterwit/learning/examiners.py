@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from afterwit.mining.violations import VIOLATION
+from afterwit.contracts.reflection import VIOLATION
 from afterwit.store.rows import Counts, OfTurn, TurnRow
 from afterwit.store.traffic import was_examined_by
 

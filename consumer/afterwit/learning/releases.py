@@ -9,7 +9,8 @@ from statistics import median_high
 
 from afterwit.store import traffic
 from afterwit.store.database import Transaction
-from afterwit.store.rows import IssueRow, ReleaseRow, TurnRow
+from afterwit.store.rows import LONGEST_NAME, IssueRow, ReleaseRow, TurnRow
+from afterwit.text.plain import plain_line
 
 # A release began at the median time of this many of its earliest turns, so that an odd clock cannot move it.
 _EARLIEST_KEPT = 9
@@ -56,6 +57,11 @@ class Releases:
             return self._began[version] >= began
 
         return list(filter(has_it, self.in_order()))
+
+
+@lru_cache(maxsize=256)
+def release_name(version: str) -> str:
+    return plain_line(version[:LONGEST_NAME])
 
 
 def releases_of(db: Transaction, agents: Iterable[str]) -> dict[str, Releases]:

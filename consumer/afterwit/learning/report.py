@@ -21,8 +21,7 @@ from afterwit.learning.examiners import AUDIT, EXAMINERS, FEEDBACK
 from afterwit.learning.history import NotFound, Refused
 from afterwit.learning.issues.causes import agreement_of
 from afterwit.learning.rates import ALL_TIME, Z_95, Z_99, Measure, Sample, clear_change, measures_of
-from afterwit.learning.releases import releases_of
-from afterwit.learning.turns.counting import release_name
+from afterwit.learning.releases import release_name, releases_of
 from afterwit.learning.window import DAY, HOUR, moment_of
 from afterwit.store import issues as issue_rows
 from afterwit.store import traffic

@@ -5,12 +5,11 @@ from typing import Final, get_args
 
 from afterwit.contracts.events import FEEDBACK
 from afterwit.contracts.feedback import Feedback
-from afterwit.contracts.reflection import Failure, FailureMode, Signal
+from afterwit.contracts.reflection import VIOLATION, Failure, FailureMode, Signal
 from afterwit.errors import Unreadable
 from afterwit.mining.calls.activity import Activity
 from afterwit.mining.detectors import SUSPICIONS
 from afterwit.mining.signatures.recipe import signature_of
-from afterwit.mining.violations import VIOLATION
 from afterwit.text.redaction import Redactor
 from afterwit.turns.feedback import Scales, deciding_feedback, read_feedback
 

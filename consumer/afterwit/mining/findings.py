@@ -11,7 +11,7 @@ from functools import lru_cache
 from typing import Final, get_args
 
 from afterwit.contracts.events import DEFAULT_AGENT
-from afterwit.contracts.reflection import Failure, FailureMode, Finding, Reflection, Signal
+from afterwit.contracts.reflection import VIOLATION, Failure, FailureMode, Finding, Reflection, Signal
 from afterwit.mining.advice import FOR_SIGNALS, advice_for
 from afterwit.mining.bounds import ends_within
 from afterwit.mining.calls.repeats import LOOP_THRESHOLD
@@ -22,7 +22,6 @@ from afterwit.mining.repairs.wording import is_rule
 from afterwit.mining.signatures.blanking import BLANK
 from afterwit.mining.signatures.categories import GUESSED, TRANSIENT, category_of
 from afterwit.mining.signatures.recipe import pattern_of, signature_of, signature_v2
-from afterwit.mining.violations import VIOLATION
 from afterwit.text.plain import plain_line, storable
 
 _LONGEST_TITLE: Final = 160

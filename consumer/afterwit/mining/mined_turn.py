@@ -7,6 +7,7 @@ import msgspec
 from afterwit.contracts.excerpt import Excerpt
 from afterwit.contracts.feedback import Feedback
 from afterwit.contracts.reflection import (
+    VIOLATION,
     Corrections,
     Cut,
     Failure,
@@ -20,7 +21,7 @@ from afterwit.contracts.reflection import (
 )
 from afterwit.contracts.repair import Forms
 from afterwit.mining.calls.activity import Call
-from afterwit.mining.violations import VIOLATION, PolicyResults
+from afterwit.mining.violations import PolicyResults
 from afterwit.text.redaction import People
 from afterwit.turns.turn import Turn
 

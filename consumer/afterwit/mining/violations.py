@@ -9,13 +9,11 @@ from typing import Final
 
 import msgspec
 
-from afterwit.contracts.reflection import Finding, Reflection, Signal, UncheckedPolicy
+from afterwit.contracts.reflection import VIOLATION, Finding, Reflection, Signal, UncheckedPolicy
 from afterwit.mining.bounds import Names
 from afterwit.mining.calls.activity import Activity
 from afterwit.mining.signatures.recipe import signature_of
 from afterwit.text.redaction import Redactor
-
-VIOLATION: Final = "violation"
 
 UNCHECKED_BECAUSE: Final = {
     "error": "the evaluation failed",

@@ -12,6 +12,8 @@ from afterwit.contracts.issues import IssueState
 from afterwit.contracts.lessons import Author, Status
 from afterwit.contracts.reflection import Category, Scope
 
+LONGEST_NAME = 200
+
 
 def digest_of(text: str) -> int:
     return int.from_bytes(

@@ -9,6 +9,7 @@ from typing import Any, Literal, TypeVar
 
 import msgspec
 from sqlalchemy import (
+    ARRAY,
     JSON,
     ColumnElement,
     Connection,
@@ -21,7 +22,7 @@ from sqlalchemy import (
     func,
     select,
 )
-from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.dialects import sqlite
 
 from afterwit.store.rows import ChangeRow, FeedbackRow, NoticeRow, ReleaseRow, Row
 
@@ -60,7 +61,7 @@ def among(db: Connection, key: ColumnElement[Any], values: list[Any]) -> ColumnE
     """IN with one parameter: one for each value is slow, and both databases limit their number."""
     if db.dialect.name == "sqlite":
         return key.in_(select(column("value")).select_from(func.json_each(_json(values))))
-    return key == func.any(bindparam(None, values, postgresql.ARRAY(key.type)))
+    return key == func.any(bindparam(None, values, ARRAY(key.type)))
 
 
 def has_words(db: Connection, text: Any, key: Any, search: str) -> ColumnElement[bool]:
@@ -157,6 +158,8 @@ def _for_sqlite(kind: _Write, table: Table, names: tuple[str, ...]) -> tuple[str
 
 @lru_cache(maxsize=256)
 def _for_postgresql(kind: _Write, table: Table, names: tuple[str, ...]) -> Any:
+    from sqlalchemy.dialects import postgresql
+
     records = func.json_to_recordset(bindparam("given", type_=Text).cast(JSON))
     given = records.table_valued(*(column(name, table.c[name].type) for name in names))
     given = given.render_derived(with_types=True)

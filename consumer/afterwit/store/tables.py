@@ -49,7 +49,12 @@ def _table(name: str, row: type[rows.Row], *key: str, **types: Any) -> Table:
 
 
 def _partial(name: str, where: Any, *columns: Any) -> None:
-    Index(name, *columns, sqlite_where=where, postgresql_where=where)
+    index = Index(name, *columns, sqlite_where=where)
+
+    @event.listens_for(index, "before_create")
+    def for_postgresql(*_: object, **__: object) -> None:
+        """Not sooner, since naming the option loads that dialect."""
+        index.dialect_options["postgresql"]["where"] = where
 
 
 def _only_on(dialect: str, name: str, *columns: Any) -> None:

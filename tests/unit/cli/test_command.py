@@ -1,13 +1,18 @@
 import argparse
+import ast
+import importlib
+import inspect
 import subprocess
 import sys
 
 import pytest
 
+from afterwit import contracts
 from afterwit.cli import replay, run
 from afterwit.cli.command import add_arguments, load_options
 from afterwit.cli.main import main
 from afterwit.errors import Stop
+from afterwit.store.database import Store
 from tests.support.generated import commands
 
 
@@ -64,6 +69,24 @@ def test_the_overview_imports_nothing_heavy():
     printed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert printed.startswith("afterwit 0.")
     assert not {"pydantic", "aiokafka", "litellm"} & set(printed.split())
+
+
+def test_listing_issues_loads_only_what_it_needs(tmp_path):
+    Store(db := tmp_path / "lessons.db").close()
+    code = "import sys; from afterwit.cli.main import main; main(sys.argv[1:]); print(*sys.modules)"
+    words = [sys.executable, "-c", code, "issues", "list", "--db", db]
+    loaded = set(subprocess.run(words, capture_output=True, text=True, check=True).stdout.split())
+    assert "afterwit.learning.issues.catalog" in loaded
+    unused = {"alembic", "sqlalchemy.dialects.postgresql", "afterwit.mining", "afterwit.text.redaction"}
+    assert not unused & loaded
+
+
+def test_each_exported_contract_is_the_one_that_type_checkers_see():
+    tree = ast.parse(inspect.getsource(contracts))
+    imports = [each for each in ast.walk(tree) if isinstance(each, ast.ImportFrom)]
+    homes = {alias.name: each.module for each in imports for alias in each.names}
+    for name in contracts.__all__:
+        assert getattr(contracts, name) is getattr(importlib.import_module(homes[name]), name)
 
 
 def test_help_says_which_flags_have_no_variable(capsys):

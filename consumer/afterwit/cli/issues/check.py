@@ -7,6 +7,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from afterwit.cli.command import Command
 from afterwit.cli.display import counted
 from afterwit.cli.issues.look import IssueOptions
 from afterwit.cli.logs import configure_logs
@@ -91,3 +92,6 @@ def _line(found: Found) -> str:
     news = f"{found.issue_id} is back" if found.issue_id else "New"
     where = f"{counted(found.seen, 'turn')}, such as {', '.join(found.trace_ids)}"
     return one_line(f"{news} in {found.agent}: {found.title} ({where})", 1200)
+
+
+SUBCOMMANDS = {"export": Command(CaseOptions, export), "check": Command(CheckOptions, check)}

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from afterwit.cli.command import Command
 from afterwit.cli.deciding import DeciderOptions, ReasonOptions
 from afterwit.cli.issues.look import IssueOptions, state_of
 from afterwit.cli.terminal import one_line
@@ -91,3 +92,12 @@ def _report(issue: IssueDetail, options: OutputSettings) -> int:
     line = one_line(f"{issue.issue_id}{merged} is {state_of(issue)}: {issue.title}", 1200)
     print(issue.model_dump_json() if options.as_json else line)
     return 0
+
+
+SUBCOMMANDS = {
+    "resolve": Command(ResolveOptions, resolve),
+    "ignore": Command(IgnoreOptions, ignore),
+    "reopen": Command(ReopenOptions, reopen),
+    "merge": Command(MergeOptions, merge),
+    "undo": Command(UndoOptions, undo),
+}

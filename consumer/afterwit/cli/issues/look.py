@@ -5,6 +5,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from afterwit.cli.command import Command
 from afterwit.cli.terminal import one_line, table
 from afterwit.contracts.issues import Issue, IssueDetail, IssueOrder, IssueQuery, IssueState, Rate
 from afterwit.contracts.reflection import Scope
@@ -213,3 +214,10 @@ def _bars(issue: Issue) -> str:
         for at, seen in enumerate(pairs)
     )
     return "".join(bars) if any(pairs) else ""
+
+
+SUBCOMMANDS = {
+    "list": Command(IssueListOptions, list_all),
+    "show": Command(IssueShowOptions, show),
+    "brief": Command(BriefOptions, brief),
+}

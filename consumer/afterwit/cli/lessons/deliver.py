@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pydantic import Field
 
+from afterwit.cli.command import Command
 from afterwit.cli.logs import configure_logs
 from afterwit.cli.signals import until_signalled
 from afterwit.cli.terminal import one_line
@@ -53,3 +54,6 @@ async def export(options: ExportOptions) -> int:
         else:
             print(recall.export(store, options.agent, options), end="")
     return 0
+
+
+SUBCOMMANDS = {"export": Command(ExportOptions, export)}

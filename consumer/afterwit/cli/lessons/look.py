@@ -5,6 +5,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from afterwit.cli.command import Command
 from afterwit.cli.terminal import one_line
 from afterwit.contracts.lessons import Lesson, LessonFilter, Status
 from afterwit.learning.lessons.catalog import SHELVES, all_lessons, lesson_detail, list_lessons, shelf_counts
@@ -154,3 +155,6 @@ def _title(lesson: Lesson) -> str:
 
 def _say(indent: int, text: str) -> None:
     print(" " * indent + one_line(text, 1200))
+
+
+SUBCOMMANDS = {"list": Command(ListOptions, list_all), "show": Command(ShowOptions, show)}

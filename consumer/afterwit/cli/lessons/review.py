@@ -5,6 +5,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from afterwit.cli.command import Command
 from afterwit.cli.deciding import DeciderOptions, ReasonOptions
 from afterwit.cli.lessons.look import LessonOptions
 from afterwit.cli.terminal import one_line
@@ -128,3 +129,14 @@ def _report_with_neighbours(
             budget = f"{options.memory_tokens:,} tokens (--memory-tokens)"
             print(f"Active, but left out to fit {budget}: {', '.join(unused)}", file=sys.stderr)
     return 0
+
+
+SUBCOMMANDS = {
+    "add": Command(AddOptions, add),
+    "approve": Command(ApproveOptions, approve),
+    "reject": Command(RejectOptions, reject),
+    "retire": Command(RetireOptions, retire),
+    "restore": Command(RestoreOptions, restore),
+    "scope": Command(ScopeOptions, set_scope),
+    "undo": Command(UndoOptions, undo),
+}

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Final, TextIO
 
 from pydantic import Field
 
+from afterwit.cli.command import Command
 from afterwit.cli.display import counted
 from afterwit.cli.logs import configure_logs
 from afterwit.cli.pipes import is_pipe
@@ -127,3 +128,6 @@ def _lines(draft: Draft, rows: dict[str, TrialRow]) -> list[str]:
         comment(counts),
         *toml_lines(draft.policy),
     ]
+
+
+SUBCOMMANDS = {"draft": Command(DraftOptions, draft)}

@@ -7,6 +7,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from afterwit.cli.command import Command
 from afterwit.cli.display import counted
 from afterwit.cli.logs import configure_logs
 from afterwit.cli.terminal import one_line, show, table
@@ -104,3 +105,6 @@ def _show_details(row: TrialRow, policy: Policy) -> None:
                 f"{each.trace_id} ({feedback}) step {each.step}: {each.tool or 'reply'} {each.quote or ''}"
             )
         )
+
+
+SUBCOMMANDS = {"test": Command(TestOptions, test)}

@@ -15,6 +15,7 @@ from afterwit.contracts.issues import (
     IssueDetail,
     IssuePage,
     IssueQuery,
+    PolicyDetail,
     ReleaseCount,
     ReleaseRate,
 )
@@ -22,12 +23,11 @@ from afterwit.contracts.lessons import TrendPoint
 from afterwit.learning.examiners import AUDIT
 from afterwit.learning.history import find_id, last_standing
 from afterwit.learning.issues.causes import agreement_of
-from afterwit.learning.issues.filing import Merges
+from afterwit.learning.issues.examples import best_examples, example_of
 from afterwit.learning.issues.fixes import FixEvidence
-from afterwit.learning.issues.policies import policy_detail
+from afterwit.learning.issues.merges import Merges
 from afterwit.learning.rates import ALL_TIME, Measure, clear_change, measures_of
 from afterwit.learning.releases import releases_of
-from afterwit.learning.turns.examples import best_examples, example_of
 from afterwit.learning.window import HOUR, moment_of
 from afterwit.store import counts, traffic
 from afterwit.store import history as history_rows
@@ -86,7 +86,7 @@ def issue_detail(store: Store, issue_id: str, trace_url: str | None = None) -> I
         return IssueDetail(
             **dict(issue),
             kind=row.kind,
-            policy_detail=policy_detail(db, row) if row.policy else None,
+            policy_detail=_policy_detail(db, row) if row.policy else None,
             releases=[
                 ReleaseRate(
                     **dict(by_release[name].sample().published()),
@@ -141,6 +141,13 @@ def hours_of(db: Transaction, issue_id: str) -> list[TrendPoint]:
                 point.seen += cell.turns
                 point.estimated = (point.estimated or 0) + estimate if measure.examiner is AUDIT else None
     return [points[hour] for hour in sorted(points)]
+
+
+def _policy_detail(db: Transaction, row: IssueRow) -> PolicyDetail:
+    # It loads mining, which takes longer than showing any other issue does.
+    from afterwit.learning.issues.policies import policy_detail
+
+    return policy_detail(db, row)
 
 
 def _change(row: ChangeRow) -> IssueChange:

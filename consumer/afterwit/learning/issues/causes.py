@@ -4,8 +4,7 @@ from itertools import product
 from typing import NamedTuple
 
 from afterwit.contracts.issues import Agreement
-from afterwit.learning.issues.filing import Merges
-from afterwit.mining.signatures.recipe import signature_of
+from afterwit.learning.issues.merges import Merges
 from afterwit.store import issues as issue_rows
 from afterwit.store import traffic
 from afterwit.store.database import Store, Transaction
@@ -38,8 +37,11 @@ def known_causes(store: Store) -> list[KnownCause]:
 
 def is_named(issue: IssueRow) -> bool:
     """A cause with no title of the model's is known only by its failure mode and tool."""
-    unnamed = signature_of(issue.failure_mode or "", issue.tool or "")
-    return issue.kind == "cause" and issue.signature != unnamed and not issue.migrated_title
+    if issue.kind != "cause" or issue.migrated_title:
+        return False
+    from afterwit.mining.signatures.recipe import signature_of
+
+    return issue.signature != signature_of(issue.failure_mode or "", issue.tool or "")
 
 
 def agreement_of(db: Transaction, agent: str) -> Agreement | None:

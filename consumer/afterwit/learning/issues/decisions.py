@@ -13,13 +13,13 @@ from msgspec.structs import replace
 from afterwit.contracts.issues import IssueDetail
 from afterwit.learning.history import MAX_REASON, Decider, NotFound, Refused, find_id, refuse_stale, take_back
 from afterwit.learning.issues.catalog import find, issue_detail
-from afterwit.learning.issues.filing import Merges
 from afterwit.learning.issues.fixes import FixEvidence
+from afterwit.learning.issues.merges import Merges
 from afterwit.learning.issues.states import refresh
 from afterwit.learning.issues.tallies import tally_afresh
 from afterwit.learning.rates import measures_of
-from afterwit.learning.releases import releases_of
-from afterwit.learning.turns.counting import last_turn, release_name
+from afterwit.learning.releases import release_name, releases_of
+from afterwit.learning.turns.counting import last_turn
 from afterwit.store import history
 from afterwit.store import issues as issue_rows
 from afterwit.store.database import Store, Transaction

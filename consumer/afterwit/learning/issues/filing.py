@@ -1,22 +1,19 @@
 """Finds the issue that a finding belongs to, also where its signature has changed since the issue began."""
 
 import hashlib
-from collections import defaultdict
 from collections.abc import Sequence
 
 import msgspec
 
-from afterwit.contracts.reflection import Failure, Finding, Reflection
+from afterwit.contracts.reflection import VIOLATION, Failure, Finding, Reflection
 from afterwit.learning.examiners import examiner_for
 from afterwit.learning.stored_text import quote
 from afterwit.mining.findings import earlier_signatures, failures_behind, findings_of
-from afterwit.mining.violations import VIOLATION
 from afterwit.store import issues as issue_rows
 from afterwit.store.database import Transaction
 from afterwit.store.rows import Alias, IssueRow
 from afterwit.text.plain import storable
 
-LONGEST_NAME = 200
 _MOST_AGENTS_OF_A_ROLE = 100
 
 # Keeps issues ranked by their count where reflections carry no priority.
@@ -151,34 +148,6 @@ class IssueIndex:
     def _alias(self, own: str, issue_id: str) -> None:
         self._named[own] = issue_id
         self._aliases.append(Alias(own, issue_id))
-
-
-class Merges:
-    """Which issues were merged into which."""
-
-    def __init__(self, db: Transaction) -> None:
-        merged = issue_rows.merges(db)
-        self._into = {issue_id: into for issue_id, _, into in merged}
-        self._merged_in: defaultdict[str, dict[str, str]] = defaultdict(dict)
-        for issue_id, kind, _ in merged:
-            self._merged_in[self.head(issue_id)][issue_id] = kind
-
-    def merged(self) -> list[str]:
-        return sorted(self._into)
-
-    def kinds_in(self, head: str) -> list[str]:
-        """Of the issues that count toward this one."""
-        return list(self._merged_in[head].values())
-
-    def head(self, issue_id: str) -> str:
-        """The issue that this one's turns count toward."""
-        while issue_id in self._into:
-            issue_id = self._into[issue_id]
-        return issue_id
-
-    def members(self, head: str) -> list[str]:
-        """The issue itself, and then those that count toward it."""
-        return [head, *sorted(self._merged_in[head])]
 
 
 def _new_issue(sighting: Sighting, turn_agent: str) -> IssueRow:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from afterwit.contracts.issues import Fix, FixVerdict
 from afterwit.learning.examiners import AUDIT, EXAMINERS, FEEDBACK, MINING
 from afterwit.learning.issues.causes import is_named
-from afterwit.learning.issues.filing import Merges
+from afterwit.learning.issues.merges import Merges
 from afterwit.learning.rates import (
     ALL_TIME,
     Measure,

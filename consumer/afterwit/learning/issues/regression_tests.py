@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from afterwit.contracts.reflection import Reflection
 from afterwit.learning.issues.catalog import find
 from afterwit.learning.issues.causes import is_named
-from afterwit.learning.issues.filing import IssueIndex, Merges, sightings_in
+from afterwit.learning.issues.filing import IssueIndex, sightings_in
+from afterwit.learning.issues.merges import Merges
 from afterwit.mining.signatures.recipe import signature_of
 from afterwit.mining.violations import UNCHECKED_BECAUSE
 from afterwit.store import issues as issue_rows

@@ -10,8 +10,9 @@ from afterwit.learning.examiners import AUDIT, examiner_for
 from afterwit.learning.history import AFTERWIT, Decider
 from afterwit.learning.issues.causes import is_named
 from afterwit.learning.issues.escalation import escalations
-from afterwit.learning.issues.filing import Merges, words_of
+from afterwit.learning.issues.filing import words_of
 from afterwit.learning.issues.fixes import judge_fixes
+from afterwit.learning.issues.merges import Merges
 from afterwit.learning.issues.tallies import CountedTurn
 from afterwit.learning.lessons.gate import borne_out
 from afterwit.learning.notices.outbox import notify

@@ -5,7 +5,7 @@ from itertools import groupby
 from operator import attrgetter
 from typing import NamedTuple
 
-from afterwit.learning.issues.filing import Merges
+from afterwit.learning.issues.merges import Merges
 from afterwit.store import counts
 from afterwit.store.database import Transaction
 from afterwit.store.rows import Occurrence, Tally, TurnRow

@@ -19,12 +19,12 @@ from afterwit.contracts.lessons import (
 )
 from afterwit.learning.history import find_id, last_standing
 from afterwit.learning.issues.catalog import hours_of
-from afterwit.learning.issues.filing import Merges
+from afterwit.learning.issues.examples import best_examples, example_of
+from afterwit.learning.issues.merges import Merges
 from afterwit.learning.lessons import gate
 from afterwit.learning.lessons.assignment import text_version_of
 from afterwit.learning.lessons.effect import TraceSums, compare, effect_of, verdict_of
 from afterwit.learning.lessons.trials import MEASURES, Evidence, evidence_of
-from afterwit.learning.turns.examples import best_examples, example_of
 from afterwit.learning.window import DAY, moment_of
 from afterwit.store import history
 from afterwit.store import issues as issue_rows

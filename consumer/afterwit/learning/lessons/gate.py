@@ -4,9 +4,8 @@ import re
 from itertools import pairwise
 
 from afterwit.contracts.lessons import Basis, GateTest
-from afterwit.contracts.reflection import Scope
+from afterwit.contracts.reflection import VIOLATION, Scope
 from afterwit.mining.advice import FOR_SIGNALS
-from afterwit.mining.violations import VIOLATION
 
 MAX_TEXT = 800
 

@@ -12,7 +12,6 @@ from msgspec.structs import replace
 from afterwit.contracts.lessons import Lesson
 from afterwit.contracts.reflection import Scope
 from afterwit.learning.history import MAX_REASON, Decider, Refused, Stale, refuse_stale, take_back
-from afterwit.learning.issues.filing import LONGEST_NAME
 from afterwit.learning.lessons import gate
 from afterwit.learning.lessons.assignment import text_version_of
 from afterwit.learning.lessons.catalog import basis_of, find, has_harmed
@@ -22,7 +21,7 @@ from afterwit.store import history
 from afterwit.store import issues as issue_rows
 from afterwit.store import lessons as lesson_rows
 from afterwit.store.database import Store, StoreError, Transaction
-from afterwit.store.rows import LessonRow
+from afterwit.store.rows import LONGEST_NAME, LessonRow
 from afterwit.store.state import StoreState
 from afterwit.text.plain import written_line
 

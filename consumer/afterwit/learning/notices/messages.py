@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 
 from afterwit.contracts.issues import Digest, Notice, NoticeType, WebhookMessage
-from afterwit.learning.turns.examples import trace_link
+from afterwit.learning.issues.examples import trace_link
 from afterwit.mining.advice import FOR_SIGNALS, advice_for
 from afterwit.settings.issues import WebhookSettings
 from afterwit.store import issues as issue_rows

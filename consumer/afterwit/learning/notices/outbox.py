@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from msgspec.structs import asdict
 
 from afterwit.contracts.issues import Digest, Notice, NoticeType
-from afterwit.learning.issues.filing import Merges
+from afterwit.learning.issues.examples import best_examples, example_of
+from afterwit.learning.issues.merges import Merges
 from afterwit.learning.notices.messages import without_quotes
-from afterwit.learning.turns.examples import best_examples, example_of
 from afterwit.learning.window import DAY
 from afterwit.store import issues as issue_rows
 from afterwit.store import outbox

@@ -10,7 +10,7 @@ from afterwit.contracts.feedback import FeedbackRecord
 from afterwit.contracts.reflection import Reflection
 from afterwit.contracts.turns import Step, TurnDetail, TurnPage, TurnQuery, TurnSummary
 from afterwit.learning.history import NotFound, find_id
-from afterwit.learning.issues.filing import Merges
+from afterwit.learning.issues.merges import Merges
 from afterwit.learning.turns.feedback import as_it_stands
 from afterwit.learning.window import moment_of, time_of
 from afterwit.mining.findings import findings_of

@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
 from itertools import chain, groupby
 from operator import attrgetter
 
@@ -13,12 +12,13 @@ from afterwit.contracts.reflection import Reflection
 from afterwit.contracts.repair import Forms
 from afterwit.contracts.turns import Transcript
 from afterwit.learning.history import AFTERWIT, Decider
-from afterwit.learning.issues.filing import LONGEST_NAME, IssueIndex, Merges, Sighting, sightings_in
+from afterwit.learning.issues.filing import IssueIndex, Sighting, sightings_in
+from afterwit.learning.issues.merges import Merges
 from afterwit.learning.issues.policies import policies_of
 from afterwit.learning.issues.states import refresh
 from afterwit.learning.issues.tallies import CountedTurn, TallyChanges, TurnOutcome
 from afterwit.learning.lessons.wording.cases import stored_forms, stored_repair
-from afterwit.learning.releases import note_releases
+from afterwit.learning.releases import note_releases, release_name
 from afterwit.learning.stored_text import outline_of, quote
 from afterwit.learning.turns.examples import ExampleKeeper
 from afterwit.learning.turns.records import RecordKeeper
@@ -29,10 +29,10 @@ from afterwit.mining.repairs.formats import telling_part
 from afterwit.store import counts, history, transcripts, turns
 from afterwit.store import issues as issue_rows
 from afterwit.store.database import Transaction
-from afterwit.store.rows import Occurrence, TurnRow
+from afterwit.store.rows import LONGEST_NAME, Occurrence, TurnRow
 from afterwit.store.state import StoreState
 from afterwit.store.traffic import TrafficChanges, was_examined_by
-from afterwit.text.plain import plain_line, storable
+from afterwit.text.plain import storable
 
 # No turn wastes more, no audit stands for more turns, and sums of these fit their columns.
 _MOST_WASTED = 10**9
@@ -252,11 +252,6 @@ class TurnCounter:
 def last_turn(db: Transaction, state: StoreState) -> int:
     """The number of the turn that was learned last. It never falls, even when that turn is forgotten."""
     return max(turns.next_number(db) - 1, int(state["last_turn"]))
-
-
-@lru_cache(maxsize=256)
-def release_name(version: str) -> str:
-    return plain_line(version[:LONGEST_NAME])
 
 
 class _Extent(msgspec.Struct):

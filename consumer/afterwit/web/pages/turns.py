@@ -13,10 +13,10 @@ from afterwit.contracts.reflection import Reflection
 from afterwit.contracts.turns import TurnQuery
 from afterwit.learning.history import NotFound, Refused
 from afterwit.learning.issues.catalog import issue_detail
+from afterwit.learning.issues.examples import trace_link
 from afterwit.learning.learn import give_feedback
 from afterwit.learning.stored_text import redactor
 from afterwit.learning.turns.catalog import turn_detail, turn_page, turn_reflection, turns_by_agent
-from afterwit.learning.turns.examples import trace_link
 from afterwit.runtime.publishing import feedback_record
 from afterwit.turns.events import encode_event
 from afterwit.web.pages.visit import PAGE_SIZE, Redirect, Rendering, Visit, address

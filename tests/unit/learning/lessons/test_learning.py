@@ -3,11 +3,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from afterwit.ingest.reflections import reflection_of
+from afterwit.learning.issues.examples import EXAMPLES_KEPT
 from afterwit.learning.issues.states import set_rules
 from afterwit.learning.learn import learn
 from afterwit.learning.lessons.catalog import lesson_detail, list_lessons
 from afterwit.learning.lessons.review import approve
-from afterwit.learning.turns.examples import EXAMPLES_KEPT
 from afterwit.mining.advice import FOR_FAILURES
 from afterwit.settings.lessons import LearningRules
 from afterwit.store.database import Store
