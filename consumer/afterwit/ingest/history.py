@@ -17,8 +17,8 @@ from afterwit.turns.turn import Turn
 CUT: Final = {"cut": True}
 """Opens a history of which something was left out."""
 MOST_MESSAGES: Final = 300
+HISTORY_ROOM: Final = 64_000
 
-_ROOM: Final = 64_000
 _LONGEST_TEXT: Final = 16_000
 _MESSAGE_COST: Final = 80
 _MOST_READ: Final = 2_000
@@ -75,7 +75,7 @@ class NewestMessages:
             if isinstance(part, (Said, Requested, Returned)):
                 self._kept.append(self._sized_message(part))
                 self._size += self._kept[-1][1]
-            while self._size > _ROOM or len(self._kept) > MOST_MESSAGES:
+            while self._size > HISTORY_ROOM or len(self._kept) > MOST_MESSAGES:
                 self._size -= self._kept.popleft()[1]
                 self._cut = True
 
@@ -85,7 +85,7 @@ class NewestMessages:
             self._cut |= isinstance(part, NotUnderstood)
             if isinstance(part, (Said, Requested, Returned)):
                 message, size = self._sized_message(part)
-                if self._size + size > _ROOM or len(self._kept) == MOST_MESSAGES:
+                if self._size + size > HISTORY_ROOM or len(self._kept) == MOST_MESSAGES:
                     self._cut = True
                     return
                 self._kept.appendleft((message, size))

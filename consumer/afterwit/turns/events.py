@@ -107,7 +107,7 @@ def read_envelope(record: bytes) -> tuple[Envelope, bytes]:
     """Returns the envelope and the record in normal form, or raises `Unreadable`."""
     try:
         envelope = _decode_envelope(record)
-        if envelope.operation.islower() and (len(record) < 2 * MAX_DEPTH or _is_shallow(record)):
+        if envelope.operation.islower() and (len(record) < 2 * MAX_DEPTH or is_shallow(record)):
             return envelope, record
     except _DECODE_ERRORS:
         pass
@@ -115,7 +115,7 @@ def read_envelope(record: bytes) -> tuple[Envelope, bytes]:
     return _decode_envelope(record), record
 
 
-def _is_shallow(record: bytes) -> bool:
+def is_shallow(record: bytes) -> bool:
     """Whether this JSON nests no deeper than `MAX_DEPTH`."""
     # Few brackets rule out deep nesting. `replace` counts them four times as fast as `count`.
     if len(record) - len(record.replace(b"{", b"").replace(b"[", b"")) <= MAX_DEPTH:
@@ -177,7 +177,7 @@ def encode_event(document: object) -> bytes:
     if str(document.get("operation")) in OWN_OPERATIONS:
         document = {"trace_id": "afterwit", "operation": document["operation"]}
     try:
-        if _is_shallow(record := _in_normal_form(document)):
+        if is_shallow(record := _in_normal_form(document)):
             return record
     except RecursionError:
         pass

@@ -62,6 +62,20 @@ def test_spans_give_the_first_model_calls_input_and_the_id_stays():
     assert later.reflection_id == first.reflection_id
 
 
+@pytest.mark.parametrize(
+    "beside",
+    [
+        {"signature": "x" * 70_000},
+        {"note": json.loads("[" * 300 + "]" * 300)},
+        {"note": "half a character: \ud83d"},
+    ],
+    ids=["large", "deep", "broken"],
+)
+def test_what_a_message_holds_beside_its_content_does_not_change_the_history(beside):
+    turn = answered([BEFORE[0] | beside, *BEFORE[1:], *says("Cancel it.", "user")])
+    assert (told(history_of(turn)), history_of(turn).cut) == (TOLD, False)
+
+
 def test_a_conversation_that_the_provider_keeps_is_not_taken_for_a_first_turn():
     trace = Trace()
     attributes = {

@@ -28,6 +28,8 @@ _COUNTED_APART: Final = {
 }
 _NO_COUNT: Final = re.compile(r"(?i)cost|price|total")
 _FINISH_REASONS: Final = ("finish_reason", "finishReason", "stop_reason", "stopReason")
+_ABOUT_RESPONSE: Final = ("response_metadata", "generation_info", "meta")
+_HOLD_FINISH_REASON: Final = frozenset({*_FINISH_REASONS, *_ABOUT_RESPONSE, "incomplete_details"})
 _CUT_OFF: Final = "the reply was cut off at the model's length limit"
 _FILTERED: Final = "the reply was stopped by the provider's content filter"
 _BROKEN_REPLIES: Final = {
@@ -150,14 +152,16 @@ def usage_event(holder: dict[str, Any], tokens: dict[str, int]) -> dict[str, Any
 
 
 def count(value: Any) -> int | None:
-    number = read_number(value)
+    number = value if type(value) is int else read_number(value)
     return int(number) if number is not None and 0 <= number < 2**53 else None
 
 
 def finish_reason_of(message: dict[str, Any]) -> str | None:
+    if _HOLD_FINISH_REASON.isdisjoint(message):
+        return None
     return (
         text_field(message, *_FINISH_REASONS)
-        or text_field(field(message, "response_metadata", "generation_info", "meta"), *_FINISH_REASONS)
+        or text_field(field(message, *_ABOUT_RESPONSE), *_FINISH_REASONS)
         or text_field(message.get("incomplete_details"), "reason")
     )
 

@@ -16,9 +16,10 @@
 import re
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import accumulate
+from operator import attrgetter
 
 from afterwit.ingest.otlp.endings import best_error
 from afterwit.ingest.otlp.joining import fill_in
@@ -38,6 +39,7 @@ _REFUSAL = re.compile(
     r"Unknown tool\b|Tool \S{1,200} not found\b|\d+ validation errors?\b|\[\s*\{\s*\"type\":.{0,200}\"loc\":",
     re.DOTALL,
 )
+_kind_of = attrgetter("role", "tool", "source")
 
 
 @dataclass(slots=True, eq=False)
@@ -79,21 +81,17 @@ class SpanCall:
 
 def without_doubles(nodes: list[Node]) -> list[Node]:
     """Where two instrumentations record one call, keeps the span of the one that says more."""
-    groups: dict[tuple[str, str | None], dict[str, list[Node]]] = defaultdict(lambda: defaultdict(list))
+    groups: dict[tuple[str, str | None], dict[str, list[Node]]] = {}
     doubles = set()
     for node in nodes:
         span, parent = node.span, node.parent
         if span.role not in ("model", "tool"):
             continue
-        if parent and (parent.span.role, parent.span.tool, parent.span.source) == (
-            span.role,
-            span.tool,
-            span.source,
-        ):
+        if parent and _kind_of(parent.span) == _kind_of(span):
             doubles.add(node)
             _complete(parent.span, span)
         else:
-            groups[span.role, span.tool][span.source].append(node)
+            groups.setdefault((span.role, span.tool), {}).setdefault(span.source, []).append(node)
     for sources in (sources for sources in groups.values() if len(sources) > 1):
         best = max(sources.values(), key=_worth)
         starts = [node.span.start_ns for node in best]
@@ -210,7 +208,7 @@ class _Ledger:
 
     def _ran(self, node: Node, tool: str) -> None:
         span = node.span
-        call = self._take(*_keys(tool, span.call_id, span.arguments, node.parent))
+        call = self._take(_keys(tool, span.call_id, span.arguments, node.parent))
         if call is None:
             # With content hidden, all that runs between two responses was asked for by the first.
             model = self._last_model.get(node.owner)
@@ -226,7 +224,7 @@ class _Ledger:
     def _handoff(self, node: Node) -> None:
         span = node.span
         keys = _keys(span.tool, span.call_id, None, node.parent) if span.tool else [("step", node.parent)]
-        if call := self._take(*keys):
+        if call := self._take(keys):
             call.handoff = True
 
     def add_refusals(self, results: list[CallResult]) -> None:
@@ -281,7 +279,7 @@ class _Ledger:
         self._by_step[step].append(call)
         return call
 
-    def _take(self, *keys: Hashable) -> SpanCall | None:
+    def _take(self, keys: Iterable[Hashable]) -> SpanCall | None:
         for key in keys:
             waiting = self._waiting.get(key)
             while waiting:
@@ -290,16 +288,13 @@ class _Ledger:
         return None
 
 
-def _keys(tool: str, call_id: str | None, arguments: str | None, step: Node | None) -> list[Hashable]:
+def _keys(tool: str, call_id: str | None, arguments: str | None, step: Node | None) -> Iterator[Hashable]:
     """From the surest match to the loosest: not every tool span has an id, and ids repeat."""
-    written = canonical([unpacked(arguments)])
-    surest: list[Hashable] = [("call", tool, call_id)] if call_id else []
-    return [
-        *surest,
-        ("arguments", tool, step, written),
-        ("sibling", tool, step),
-        ("tool", tool),
-    ]
+    if call_id:
+        yield "call", tool, call_id
+    yield "arguments", tool, step, canonical([unpacked(arguments)])
+    yield "sibling", tool, step
+    yield "tool", tool
 
 
 def _culprit(error: str) -> str:

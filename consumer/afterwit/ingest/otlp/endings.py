@@ -19,8 +19,16 @@ _CONTROL_FLOW: dict[str, Ending] = {
 # These only carry another error's message, so their names say nothing about its kind.
 _WRAPPERS = frozenset({"Exception", "Error", "ToolRetryError", "ModelRetry", "ToolException", "_OTHER"})
 _GENERIC_CODES = frozenset({"tool_error", "toolerror", "error", "failed"})
+_SIGNS = ("error.type", "gen_ai.tool.status", "pydantic_ai.tool.deferral.name", "final_result")
 _OPENING_NAME = re.compile(r"\w{1,40}(?=[(:])")
 _AGENTS_SDK_DETAIL = re.compile(r"Error running tool.{0,300}?'error': ['\"](.*)['\"]\}", re.DOTALL)
+
+
+def ended_plainly(span: RawSpan) -> bool:
+    """As most spans do: with nothing on it that `ending` or `error_text` would read."""
+    return not (span.failed or span.status_message or span.events) and span.attributes.keys().isdisjoint(
+        _SIGNS
+    )
 
 
 def ending(span: RawSpan, stated_error: str | None) -> Ending | None:

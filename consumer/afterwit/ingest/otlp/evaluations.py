@@ -7,7 +7,7 @@ from typing import Any, Final
 from afterwit.contracts.events import FEEDBACK, read_flag, read_number
 from afterwit.contracts.feedback import PASSING_SCORE
 from afterwit.ingest.clipping import clip_text
-from afterwit.ingest.otlp.raw import RawSpan, event_text, first, numbered
+from afterwit.ingest.otlp.raw import RawSpan, event_text, first
 
 EVALUATION: Final = "gen_ai.evaluation.result"
 
@@ -34,21 +34,23 @@ _PLAIN_NAMES: Final = re.compile(
 _LISTS: Final = [
     (f"{scope}{kind}s.", f"{kind}.") for scope in ("", "trace.") for kind in ("evaluation", "annotation")
 ]
-_MARKS: Final = frozenset(f"{items}0.{item}name" for items, item in _LISTS)
 _GENAI_MARKS: Final = frozenset(
     f"gen_ai.evaluation.{name}" for name in ("name", "score.value", "score.label")
 )
+_ANY_MARK: Final = _GENAI_MARKS | {f"{items}0.{item}name" for items, item in _LISTS}
 
 
 def feedback_in(span: RawSpan) -> Iterator[dict[str, Any]]:
     """One `feedback_received` event for each evaluation that has a verdict or a score."""
+    if not span.events and span.attributes.keys().isdisjoint(_ANY_MARK):
+        return
     evaluations = [
         {key.removeprefix("gen_ai.evaluation."): value for key, value in attributes.items()}
         for attributes in (span.attributes, *(attributes for _, attributes in span.events))
         if not attributes.keys().isdisjoint(_GENAI_MARKS)
     ]
-    for items, item in () if span.attributes.keys().isdisjoint(_MARKS) else _LISTS:
-        listed = numbered(span.attributes, items)
+    for items, item in () if span.attributes.keys().isdisjoint(_ANY_MARK) else _LISTS:
+        listed = span.numbered(items)
         evaluations += [{key.removeprefix(item): value for key, value in each.items()} for each in listed]
     for event in filter(None, map(feedback_of, evaluations)):
         seconds = max(span.start_ns, span.end_ns) / 1e9

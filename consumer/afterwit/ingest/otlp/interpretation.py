@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from typing import Any, Final
 
-from afterwit.contracts.events import read_number
+from afterwit.contracts.events import SPAN, read_number
 from afterwit.contracts.spans import Role
 from afterwit.ingest.messages import bodies
 from afterwit.ingest.messages.conversation import unread_event
@@ -13,7 +13,7 @@ from afterwit.ingest.otlp import messages
 from afterwit.ingest.otlp.code import called_functions
 from afterwit.ingest.otlp.dialects import read_span, user_of
 from afterwit.ingest.otlp.dialects.reading import Reading
-from afterwit.ingest.otlp.endings import ending, error_text
+from afterwit.ingest.otlp.endings import ended_plainly, ending, error_text
 from afterwit.ingest.otlp.raw import (
     NO_DETAIL,
     RawSpan,
@@ -24,7 +24,7 @@ from afterwit.ingest.otlp.raw import (
     is_placeholder,
     unquoted,
 )
-from afterwit.ingest.otlp.span_event import SpanEvent, new_span_event
+from afterwit.ingest.otlp.span_event import SpanEvent
 from afterwit.text.values import as_text, unpacked
 
 # LangGraph and LangChain end a run that is out of steps with one of these in the model's place.
@@ -65,10 +65,10 @@ def interpret(span: RawSpan) -> SpanEvent:
     event.source = span.scope
     service = span.resource.get("service.name")
     event.service = service if isinstance(service, str) else None
-    event.agent = event_text(reading.get("agent"))
-    event.agent_version = event_text(reading.get("agent_version"))
     event.service_version = event_text(span.resource.get("service.version"))
-    event.session_id = event_text(reading.get("session_id"))
+    for name in ("agent", "agent_version", "session_id"):
+        if name in reading:
+            setattr(event, name, event_text(reading.get(name)))
     if role == "model":
         _read_model(span, reading, event)
     if role == "tool" or event.via == "function":
@@ -80,9 +80,10 @@ def interpret(span: RawSpan) -> SpanEvent:
 
 def skeleton(span: RawSpan, stated_error: Any = None) -> SpanEvent:
     """The span's place in its trace, and how it ended."""
-    stated = event_text(stated_error)
-    ended, end_ns = ending(span, stated), max(span.start_ns, span.end_ns)
-    return new_span_event(
+    end_ns = max(span.start_ns, span.end_ns)
+    event = SpanEvent(
+        operation=SPAN,
+        schema_version=1,
         trace_id=span.trace_id,
         span_id=span.span_id,
         parent_span_id=span.parent_span_id,
@@ -90,9 +91,12 @@ def skeleton(span: RawSpan, stated_error: Any = None) -> SpanEvent:
         timestamp=end_ns / 1e9 or None,
         start_ns=span.start_ns,
         end_ns=end_ns,
-        ending=ended,
-        error=None if ended else error_text(span, stated),
     )
+    if stated_error is not None or not ended_plainly(span):
+        stated = event_text(stated_error)
+        event.ending = ending(span, stated)
+        event.error = None if event.ending else error_text(span, stated)
+    return event
 
 
 def _lessons(stated: Any) -> list[str]:
@@ -122,7 +126,9 @@ def _read_model(span: RawSpan, reading: Reading, event: SpanEvent) -> None:
     response = messages.joined(reading.get("responses"))
     event.text = response.text or None
     event.requested, event.served = response.calls, response.results
-    _note_unread(event, response.not_understood or messages.not_understood_in(received))
+    for message in (*reversed(received), response):
+        if message.not_understood:
+            _note_unread(event, message.not_understood)
     event.code_calls = called_functions(response.text) if "smolagents" in span.scope else []
     event.hidden = not (event.text or event.requested)
     if event.hidden and not event.unread and not reading.get("responses"):
@@ -140,7 +146,7 @@ def _read_model(span: RawSpan, reading: Reading, event: SpanEvent) -> None:
     if event.history or (event.request and not _OBSERVATION.match(event.request)):
         is_whole = not reading.get("omits_earlier")
         is_first = is_whole and len(received) == len(sent) == 1 + (received[0].role == "system")
-        event.earlier = "[]" if is_first else messages.before_request(sent, is_whole)
+        event.earlier = "[]" if is_first else messages.before_request(sent, received, is_whole)
     if event.history or not event.results:
         _read_setup(reading, event)
 
@@ -160,7 +166,8 @@ def _unknown_output(span: RawSpan) -> NotUnderstood | None:
 
 
 def _finish_reason(reading: Reading) -> str | None:
-    stated = reading.get("finish_reason")
+    if (stated := reading.get("finish_reason")) is None:
+        return None
     return event_text(next(iter(listed), None) if isinstance(listed := unpacked(stated), list) else stated)
 
 
@@ -184,7 +191,7 @@ def _tools_in(written: str) -> str | None:
 def _read_tool(span: RawSpan, reading: Reading, event: SpanEvent) -> None:
     event.tool = event_text(reading.get("tool")) or span.name.removeprefix("execute_tool ") or "unknown"
     stated = reading.get("input")
-    wrapper = as_dict(stated)
+    wrapper = _as_wrapper(stated, "input_str", "kwargs")
     event.arguments = event_text(_arguments(wrapper, stated))
     event.call_id = event_text(
         reading.get("call_id")
@@ -192,14 +199,20 @@ def _read_tool(span: RawSpan, reading: Reading, event: SpanEvent) -> None:
     )
     _read_result(reading, event)
     # Where input is recorded, a result would have been too. A placeholder shows that it was left out.
-    values = (
-        value for holder in (span.attributes, *(body for _, body in span.events)) for value in holder.values()
-    )
-    event.hidden = event.result is None and (stated is None or any(map(is_placeholder, values)))
-    if event.result is None and event.role == "tool":
-        _note_unread(event, _unknown_output(span))
+    if event.result is None:
+        holders = (span.attributes, *(body for _, body in span.events))
+        event.hidden = stated is None or any(
+            is_placeholder(value) for each in holders for value in each.values()
+        )
+        if event.role == "tool":
+            _note_unread(event, _unknown_output(span))
     if event.error == NO_DETAIL and event.result:
         event.error = event.result
+
+
+def _as_wrapper(value: Any, *marks: str) -> dict[str, Any]:
+    """Most arguments and results name no wrapper's field, and need no parsing."""
+    return as_dict(value) if not isinstance(value, str) or any(map(value.__contains__, marks)) else {}
 
 
 def _arguments(wrapper: dict[str, Any], stated: Any) -> Any:
@@ -214,11 +227,11 @@ def _arguments(wrapper: dict[str, Any], stated: Any) -> Any:
 
 def _read_result(reading: Reading, event: SpanEvent) -> None:
     result = unquoted(reading.get("output"))
-    wrapper = as_dict(result)
+    wrapper = _as_wrapper(result, "kwargs", "tool_call_id", "__parent__")
     if wrapper.keys() == {"output", "kwargs"}:
         result = wrapper["output"]
         wrapper = as_dict(result)
-    inner = as_dict(first(wrapper, "kwargs", "data")) or wrapper
+    inner = wrapper and (as_dict(first(wrapper, "kwargs", "data")) or wrapper)
     if "tool_call_id" in inner and "content" in inner:
         result = inner["content"]
         event.call_id = event.call_id or event_text(inner["tool_call_id"])

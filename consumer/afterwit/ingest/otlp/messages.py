@@ -7,14 +7,15 @@ from typing import Any, Final
 
 import msgspec
 
-from afterwit.ingest.history import CUT, MOST_MESSAGES, NewestMessages
+from afterwit.ingest.history import CUT, HISTORY_ROOM, MOST_MESSAGES, NewestMessages
 from afterwit.ingest.messages.blocks import ABOUT_TOOLS, plain_result, read_block, unwrapped
 from afterwit.ingest.messages.bodies import finish_reason_of
 from afterwit.ingest.messages.parts import Instructed, NotUnderstood, Requested, Returned, Said
 from afterwit.ingest.messages.reading import opened, parts_of, role_of
-from afterwit.ingest.otlp.raw import as_dict, as_list, event_text, is_placeholder
+from afterwit.ingest.otlp.raw import as_dict, as_list, event_text, is_placeholder, json_text
 from afterwit.ingest.otlp.span_event import CallResult, Exchange, RequestedCall
 from afterwit.text.values import unpacked
+from afterwit.turns.events import is_shallow
 
 # In these roles smolagents tells its model again what its spans hold.
 _RETOLD: Final = ("tool-call", "tool-response")
@@ -47,7 +48,9 @@ def _decoded(document: Any) -> dict[str, Any]:
 def read_message(document: Any, default_role: str) -> Message:
     document = _decoded(document)
     role = role_of(document)
-    message = Message(role or default_role, finish_reason=event_text(finish_reason_of(document)))
+    message = Message(role or default_role)
+    if default_role == "assistant":  # Only a response's matters.
+        message.finish_reason = event_text(finish_reason_of(document))
     texts = []
     for part in parts_of(document, default_role):
         if isinstance(part, (Said, Instructed)):
@@ -55,7 +58,7 @@ def read_message(document: Any, default_role: str) -> Message:
         elif isinstance(part, Requested):
             tool, arguments = event_text(part.tool) or "unknown", _visible(part.arguments)
             message.calls.append(
-                RequestedCall(tool=tool, call_id=event_text(part.call_id), arguments=event_text(arguments))
+                RequestedCall(tool=tool, call_id=event_text(part.call_id), arguments=json_text(arguments))
             )
             message.role = role or "assistant"
         elif isinstance(part, Returned):
@@ -113,8 +116,12 @@ def request_in(messages: list[Message]) -> str | None:
     return next((each.text for each in reversed(messages) if each.role == "user" and each.text), None)
 
 
-def before_request(sent: Sequence[Any], is_whole: bool) -> str | None:
+def before_request(sent: Sequence[Any], received: list[Message], is_whole: bool) -> str | None:
     """The conversation before the user's newest message, as JSON. None if that is not known."""
+    last = received[-1] if received else Message("assistant")
+    ends_in_request = last.role == "user" and last.text and not last.results
+    if is_whole and ends_in_request and (short := _as_it_came(sent)):
+        return short
     documents = islice(reversed(sent), MOST_MESSAGES)
     parts = (part for document in documents for part in reversed(parts_of(_decoded(document), "user")))
     for part in parts:
@@ -123,15 +130,25 @@ def before_request(sent: Sequence[Any], is_whole: bool) -> str | None:
     earlier = NewestMessages(cut=not is_whole or len(sent) > MOST_MESSAGES)
     earlier.add_earlier(parts)
     history = earlier.as_history()
-    return None if history == [CUT] else _written(history)
+    return None if history == [CUT] else json_text(history)
 
 
-def _written(history: list[dict[str, Any]]) -> str | None:
-    """As `event_text` spells it, in a fifth of the time. The two differ only in floats, and it has none."""
+def _as_it_came(sent: Sequence[Any]) -> str | None:
+    """All but the last message, if they fit. A history may be in any format, and few are ever read."""
+    if len(sent) > MOST_MESSAGES:
+        return None
+    earlier = []
+    for message in map(_decoded, islice(sent, len(sent) - 1)):
+        if (role := role_of(message)) is None:
+            return None
+        if role != "system":
+            earlier.append(message)
     try:
-        return msgspec.json.format(msgspec.json.encode(history), indent=0).decode()
-    except UnicodeEncodeError:
-        return event_text(history)
+        written = msgspec.json.encode(earlier)
+    except (UnicodeEncodeError, RecursionError):
+        return None
+    # In its event it lies one level deeper.
+    return written.decode() if len(written) <= HISTORY_ROOM and is_shallow(b"[%b]" % written) else None
 
 
 def instructions_in(sent: Sequence[Any]) -> str:
@@ -165,7 +182,7 @@ def result_text(content: Any) -> str | None:
     """A result as the model read it: the text inside content blocks, or else the value itself."""
     blocks = _blocks(content)
     plain = blocks and plain_result(blocks)
-    return event_text(content if plain is blocks else plain)
+    return json_text(content if plain is blocks else plain)
 
 
 def _visible(value: Any) -> Any:
@@ -182,7 +199,7 @@ def _blocks_in_text(text: str) -> list[dict[str, Any]]:
 
 
 def _blocks(content: Any) -> list[dict[str, Any]]:
-    if isinstance(content, str) and not content.lstrip().startswith("["):
+    if isinstance(content, dict) or (isinstance(content, str) and not content.lstrip().startswith("[")):
         return []  # Saves parsing an object.
     items = as_list(content)
     return items if all(isinstance(item, dict) and item.keys() & _BLOCK_KEYS for item in items) else []

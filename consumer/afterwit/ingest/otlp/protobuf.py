@@ -1,6 +1,6 @@
 """Decodes OTLP requests from protobuf."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
@@ -59,7 +59,7 @@ def _spans(traces: Any) -> Iterator[RawSpan]:
         about = _attributes(resource.resource.attributes)
         for scope in resource.scope_spans:
             source = _text(scope.scope.name)
-            for span in scope.spans:
+            for span in scope.spans[:]:
                 status = span.status
                 parent = span.parent_span_id.hex() if any(span.parent_span_id) else None
                 yield RawSpan(
@@ -75,7 +75,7 @@ def _spans(traces: Any) -> Iterator[RawSpan]:
                     scope=source,
                     resource=about,
                     attributes=_attributes(span.attributes),
-                    events=[(_text(event.name), _attributes(event.attributes)) for event in span.events],
+                    events=[(_text(event.name), _attributes(event.attributes)) for event in span.events[:]],
                 )
 
 
@@ -98,12 +98,12 @@ def _text(data: bytes) -> str:
     return data.decode("utf-8", "replace")
 
 
-def _attributes(pairs: Iterable[Any]) -> dict[str, Any]:
-    # As `_text` does, without a call: a long conversation's span has thousands.
+def _attributes(pairs: Any) -> dict[str, Any]:
+    # A long conversation's span has thousands, so this saves a call of `_text`, and a slice beats iterating.
     return {
         pair.key.decode("utf-8", "replace"): (value := pair.value).string_value.decode("utf-8", "replace")
         or _value(value)
-        for pair in pairs
+        for pair in pairs[:]
     }
 
 

@@ -1,10 +1,12 @@
 """A decoded span, and tolerant access to values whose shape no convention guarantees."""
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import Any, TypeVar
+
+import msgspec
 
 from afterwit.contracts.events import read_text
 from afterwit.text.values import NotJson, read_json, unpacked
@@ -15,9 +17,12 @@ NO_DETAIL = "failed; the span does not say why"
 STATUS_ERROR = 2
 _ENTRY_KINDS = (2, 5)  # A server's and a consumer's.
 _HAS_REMOTE_PARENT = 0x200
-_LONGEST_KEYS = 5_000
+_LONGEST_KEY = 200
+_MOST_KEYS = 20_000
+_PLACE_IN_LIST = re.compile(r"(.+?\.)(\d{1,9})(?:\.(.*))?", re.DOTALL)
 
 T = TypeVar("T")
+Lists = dict[str, dict[int, dict[str, Any]]]
 
 
 @dataclass(slots=True)
@@ -47,6 +52,13 @@ class RawSpan:
     attributes: dict[str, Any] = field(default_factory=dict)
     events: list[tuple[str, dict[str, Any]]] = field(default_factory=list)
     is_log: bool = False
+    _lists: Lists | None = None
+
+    def numbered(self, prefix: str) -> list[dict[str, Any]]:
+        """The items of a flattened list."""
+        if self._lists is None:
+            self._lists = lists_in(self.attributes)
+        return items_of(self._lists, prefix)
 
     def get(self, *keys: str) -> Any:
         attributes = self.attributes
@@ -84,13 +96,23 @@ def unquoted(value: Any) -> Any:
 
 
 def as_dict(value: Any) -> dict[str, Any]:
-    value = unpacked(value)
+    value = value and unpacked(value)
     return value if isinstance(value, dict) else {}
 
 
 def as_list(value: Any) -> list[Any]:
-    value = unpacked(value)
+    value = value and unpacked(value)
     return value if isinstance(value, list) else []
+
+
+def json_text(value: Any) -> str | None:
+    """As `event_text` spells it, in a fifth of the time. They differ in some floats, so no id may use it."""
+    if isinstance(value, dict | list):
+        try:
+            return msgspec.json.format(msgspec.json.encode(value), indent=0).decode()
+        except (UnicodeEncodeError, TypeError, OverflowError):
+            pass
+    return event_text(value)
 
 
 def event_text(value: Any) -> str | None:
@@ -99,27 +121,44 @@ def event_text(value: Any) -> str | None:
     return text if text is None or text.isascii() else text.encode(errors="replace").decode()
 
 
-def numbered(attributes: dict[str, Any], prefix: str) -> list[dict[str, Any]]:
-    """Gathers a flattened list: `PREFIX0.role` and `PREFIX1.role` give two items with a `role`."""
-    return [
-        {name: attributes[key] for name, key in item.items()} for item in _items(tuple(attributes), prefix)
-    ]
+class ByKey(dict[str, T]):
+    """Remembers what follows from an attribute's name, since names recur from span to span."""
+
+    def __init__(self, work: Callable[[str], T]) -> None:
+        self._work = work
+
+    def __missing__(self, key: str) -> T:
+        if len(self) >= _MOST_KEYS:
+            self.clear()
+        found = self._work(key)
+        if len(key) <= _LONGEST_KEY:
+            self[key] = found
+        return found
 
 
-def by_keys(work: Callable[[tuple[str, ...], str], T]) -> Callable[[tuple[str, ...], str], T]:
-    """Remembers what follows from the names of a span's attributes, which recur from span to span."""
-    remembered = lru_cache(maxsize=512)(work)
-    return lambda keys, name: (work if len("".join(keys)) + len(name) > _LONGEST_KEYS else remembered)(
-        keys, name
-    )
+def _place_in_list(key: str) -> tuple[str, int, str] | None:
+    match = _PLACE_IN_LIST.fullmatch(key)
+    return (match[1], int(match[2]), match[3] or "") if match else None
 
 
-@by_keys
-def _items(keys: tuple[str, ...], prefix: str) -> list[dict[str, str]]:
-    items: dict[int, dict[str, str]] = {}
-    for key in keys:
-        if key.startswith(prefix):
-            index, _, rest = key[len(prefix) :].partition(".")
-            if index.isdecimal() and len(index) < 10:
-                items.setdefault(int(index), {})[rest] = key
-    return [items[index] for index in sorted(items)]
+_places = ByKey(_place_in_list)
+
+
+def lists_in(attributes: dict[str, Any]) -> Lists:
+    """Gathers flattened lists: `PREFIX0.role` and `PREFIX1.role` give two items with a `role`."""
+    lists: Lists = {}
+    for key, value in attributes.items():
+        if place := _places[key]:
+            prefix, index, rest = place
+            if prefix not in lists:
+                lists[prefix] = {index: {rest: value}}
+            elif index in (items := lists[prefix]):
+                items[index][rest] = value
+            else:
+                items[index] = {rest: value}
+    return lists
+
+
+def items_of(lists: Lists, prefix: str) -> list[dict[str, Any]]:
+    items = lists.get(prefix)
+    return [items[index] for index in sorted(items)] if items else []

@@ -39,6 +39,7 @@ _NAMES = (
     *("tool", "call_id", "model", "finish_reason"),
 )
 _names_of = attrgetter(*_NAMES)
+_lists_of_names = attrgetter("tools", "code_calls", "shown", "withheld", "text_versions")
 _OPENS_AS_JSON = re.compile(rb"(?:\xef\xbb\xbf)?\s*+\{\s*+[\"}]")
 
 Keyed = tuple[str, bytes]
@@ -86,7 +87,8 @@ def records_of(spans: Iterable[RawSpan]) -> list[Keyed]:
     for span in spans:
         if span.attributes or not span.is_log:
             records.append((span.trace_id, _record(span)))
-        feedback += [(span.trace_id, msgspec.json.encode(event)) for event in feedback_in(span)]
+        for event in feedback_in(span):
+            feedback.append((span.trace_id, msgspec.json.encode(event)))
     return records + feedback
 
 
@@ -135,6 +137,9 @@ def _record(span: RawSpan) -> bytes:
 
 
 def _bounded(event: SpanEvent) -> bytes:
+    _clip_names(event)
+    if len(record := msgspec.json.encode(event)) <= _TOLD_LENGTH:
+        return record
     text_length, list_length = LONGEST_TEXT, _LIST_LENGTH
     while True:
         _shrink(event, text_length, list_length)
@@ -147,11 +152,22 @@ def _bounded(event: SpanEvent) -> bytes:
             list_length //= 2
 
 
-def _shrink(event: SpanEvent, text_length: int, list_length: int) -> None:
+def _clip_names(event: SpanEvent) -> None:
     event.source = event.source[:_NAME_LENGTH]
-    for name, value in zip(_NAMES, _names_of(event), strict=True):
-        if value and len(value) > _NAME_LENGTH:
-            setattr(event, name, clip_text(value, _NAME_LENGTH))
+    if len("".join(filter(None, _names_of(event)))) > _NAME_LENGTH:
+        for name, value in zip(_NAMES, _names_of(event), strict=True):
+            setattr(event, name, value and clip_text(value, _NAME_LENGTH))
+    for names in filter(None, _lists_of_names(event)):
+        names[:] = [clip_text(event_text(name) or "", _NAME_LENGTH) for name in names[:_LIST_LENGTH]]
+    calls: list[Any] = [*event.requested, *event.results, *event.served]
+    for exchange in event.history:
+        calls += (*exchange.requested, *exchange.results)
+    for call in calls:
+        call.tool = call.tool and clip_text(call.tool, _NAME_LENGTH)
+        call.call_id = call.call_id and clip_text(call.call_id, _NAME_LENGTH)
+
+
+def _shrink(event: SpanEvent, text_length: int, list_length: int) -> None:
     for name in ("error", "instructions", "unread_text", "arguments", "result"):
         if (value := getattr(event, name)) and len(value) > text_length:
             setattr(event, name, _clip(value, text_length))
@@ -159,10 +175,9 @@ def _shrink(event: SpanEvent, text_length: int, list_length: int) -> None:
         event.declared_tools = None
     if len(event.earlier or "") > 3 * text_length:
         event.earlier = event_text([CUT])
-    for names in (event.tools, event.code_calls, event.shown, event.withheld, event.text_versions):
-        if names:
-            names[:] = [clip_text(event_text(name) or "", _NAME_LENGTH) for name in names[:list_length]]
-    del event.history[1 : max(1, len(event.history) - list_length)], event.served[list_length:]
+    for names in (*_lists_of_names(event), event.served):
+        del names[list_length:]
+    del event.history[1 : max(1, len(event.history) - list_length)]
     exchanges: list[SpanEvent | Exchange] = [event, *event.history]
     for exchange in exchanges:
         del exchange.requested[list_length:], exchange.results[list_length:]
@@ -170,12 +185,8 @@ def _shrink(event: SpanEvent, text_length: int, list_length: int) -> None:
             if (value := getattr(exchange, name)) and len(value) > text_length:
                 setattr(exchange, name, _clip(value, text_length))
         for call in exchange.requested:
-            call.tool = clip_text(call.tool, _NAME_LENGTH)
-            call.call_id = call.call_id and clip_text(call.call_id, _NAME_LENGTH)
             call.arguments = call.arguments and _clip(call.arguments, text_length)
         for told in (*exchange.results, *getattr(exchange, "served", ())):
-            told.call_id = told.call_id and clip_text(told.call_id, _NAME_LENGTH)
-            told.tool = told.tool and clip_text(told.tool, _NAME_LENGTH)
             told.result = told.result and _clip(told.result, min(text_length, _TOLD_LENGTH))
 
 

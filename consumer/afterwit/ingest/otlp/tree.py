@@ -9,6 +9,7 @@ other libraries' spans make no turn. `session_id` is the session, conversation o
 from bisect import bisect_right
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 from afterwit.ingest.otlp.span_event import SpanEvent
 
@@ -38,7 +39,12 @@ class Run:
         nodes = list(self.heads)
         for node in nodes:
             nodes.extend(node.children)
-        return sorted(nodes, key=lambda node: node.span.start_ns)
+        return sorted(nodes, key=attrgetter("span.start_ns"))
+
+    def unlink(self) -> None:
+        """Parents and children hold each other, so their texts would stay until the garbage is collected."""
+        for node in self.nodes():
+            node.children = []
 
 
 def find_runs(spans: dict[str, SpanEvent]) -> list[Run]:
@@ -86,7 +92,8 @@ def _heads(spans: dict[str, SpanEvent]) -> list[tuple[Node, SpanEvent]]:
             node = parent if span.role == "other" else _node(span, parent)
             if node and node is not parent and parent is None:
                 heads.append((node, outermost))
-            stack.extend((child, node) for child in reversed(children.get(span.span_id, ())))
+            if span.span_id in children:
+                stack += [(child, node) for child in reversed(children[span.span_id])]
     return sorted(heads, key=lambda pair: (pair[0].span.start_ns, -pair[0].span.end_ns))
 
 

@@ -2,6 +2,7 @@
 
 import re
 from itertools import islice, takewhile
+from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
 from pydantic import ValidationError
@@ -66,6 +67,7 @@ def turns_from_spans(records: list[bytes], gaps: set[Gap] | None = None) -> list
         its_cuts = [cut for cut in cuts if run is largest or "unread" in cut]
         its_recalls = recalls if len(runs) == 1 else _overlapping(run, recalls)
         turns.append(_turn(run, its_cuts, its_recalls, _user(run, users), unread))
+        run.run.unlink()
     return turns
 
 
@@ -110,7 +112,7 @@ def _turn(
 ) -> list[Document]:
     run, nodes, calls = read
     models = [node for node in nodes if node.span.role == "model"]
-    agents = {_plain(node.agent) for node in nodes if node.agent}
+    agents = {node.agent for node in nodes if node.agent}
     answers = [call for call in calls if call.tool in _REPLY_TOOLS]
     counted = [call for call in calls if call.tool not in _REPLY_TOOLS and not _hands_over(call, agents)]
 
@@ -124,7 +126,7 @@ def _turn(
     placed += [_unread_event(span, what) for span, what in unread]
     documents = [
         _request_event(nodes, models, agent, user),
-        *_recall_events(recalls),
+        *(_recall_events(recalls) if recalls else ()),
         *_with_cuts(placed, cuts),
     ]
     if run.top and reply is not None:
@@ -162,7 +164,7 @@ def _history(models: list[SpanEvent]) -> Any:
 
 
 def _stated(spans: list[SpanEvent], name: str) -> Any:
-    return next(filter(None, (getattr(span, name) for span in spans)), None)
+    return next(filter(None, map(attrgetter(name), spans)), None)
 
 
 def _recall_events(recalls: list[SpanEvent]) -> list[Document]:
@@ -170,7 +172,7 @@ def _recall_events(recalls: list[SpanEvent]) -> list[Document]:
         name: sorted({each for span in recalls for each in getattr(span, name)})
         for name in ("shown", "withheld", "text_versions")
     }
-    return [_event(events.LESSONS_RECALLED, 0, None, **lists)] if recalls else []
+    return [_event(events.LESSONS_RECALLED, 0, None, **lists)]
 
 
 def _unread_event(span: SpanEvent, what: str) -> _Placed:
@@ -182,8 +184,11 @@ def _usage_event(node: Node) -> _Placed | None:
     span = node.span
     if span.input_tokens is None and span.output_tokens is None and span.cost_usd is None:
         return None
-    usage = {name: getattr(span, name) for name in ("model", "input_tokens", "output_tokens", "cost_usd")}
-    return (span.start_ns, 1, -2), _event(events.MODEL_CALL, span.end_ns, node.agent, **usage)
+    tokens = {"input_tokens": span.input_tokens, "output_tokens": span.output_tokens}
+    event = _event(
+        events.MODEL_CALL, span.end_ns, node.agent, model=span.model, **tokens, cost_usd=span.cost_usd
+    )
+    return (span.start_ns, 1, -2), event
 
 
 def _service(span: SpanEvent) -> str | None:
@@ -194,7 +199,7 @@ def _hands_over(call: SpanCall, agents: set[str]) -> bool:
     """`transfer_to_billing` does if `billing` is an agent here, whatever its arguments."""
     purpose = purpose_of(call.tool[:LONGEST_NAME])
     if purpose is Purpose.TRANSFER:
-        if _plain(call.tool).partition("_to_")[2] in agents:
+        if _plain(call.tool).partition("_to_")[2] in map(_plain, agents):
             return True
         purpose = purpose_of_transfer(call.arguments)
     return call.handoff or purpose is Purpose.CONTROL
@@ -206,10 +211,12 @@ def _plain(name: str) -> str:
 
 def _with_cuts(placed: list[_Placed], cuts: list[Document]) -> list[Document]:
     """What was cut most likely lay in the longest silence."""
-    placed = sorted(placed, key=lambda pair: pair[0])
+    placed = sorted(placed, key=itemgetter(0))
+    documents = [document for _, document in placed]
+    if not cuts:
+        return documents
     times = [place[0] for place, _ in placed]
     gap = max(range(1, len(times)), key=lambda index: times[index] - times[index - 1], default=0)
-    documents = [document for _, document in placed]
     return [*documents[:gap], *cuts, *documents[gap:]]
 
 
@@ -253,5 +260,12 @@ def _model_event(node: Node, reply: Document | None) -> _Placed | None:
 
 
 def _event(operation: str, time_ns: int, agent: str | None, **fields: Any) -> Document:
-    document = {"operation": operation, "timestamp": time_ns / 1e9 or None, "agent": agent, **fields}
-    return {name: value for name, value in document.items() if value is not None}
+    document: Document = {"operation": operation}
+    if time_ns:
+        document["timestamp"] = time_ns / 1e9
+    if agent is not None:
+        document["agent"] = agent
+    for name, value in fields.items():
+        if value is not None:
+            document[name] = value
+    return document

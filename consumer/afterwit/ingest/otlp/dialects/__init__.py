@@ -1,5 +1,7 @@
 """What a span's attributes mean. Each instrumentation has one module here, listed below."""
 
+from functools import lru_cache
+
 from afterwit.ingest.otlp.dialects import (
     adk,
     dspy,
@@ -15,7 +17,7 @@ from afterwit.ingest.otlp.dialects import (
     vercel,
 )
 from afterwit.ingest.otlp.dialects.reading import Dialect, Reading
-from afterwit.ingest.otlp.raw import RawSpan, by_keys, event_text, unquoted
+from afterwit.ingest.otlp.raw import ByKey, RawSpan, event_text, unquoted
 
 # A span often speaks several dialects. For each fact, the first that states it is believed.
 FRAMEWORKS: tuple[Dialect, ...] = (mcp, adk, dspy, llamaindex, vercel, langfuse, langsmith, mlflow, sentry)
@@ -35,7 +37,7 @@ def user_of(span: RawSpan) -> str | None:
 
 
 def read_span(span: RawSpan) -> Reading:
-    conventions, frameworks = _spoken(tuple(span.attributes), span.scope)
+    conventions, frameworks = _spoken(frozenset(map(_speakers.__getitem__, (span.scope, *span.attributes))))
     shared, own = _read(span, conventions), _read(span, frameworks)
     reading = shared | own
     # The conventions have a schema for messages, where a framework dumps its own objects.
@@ -50,17 +52,24 @@ def read_span(span: RawSpan) -> Reading:
     return reading
 
 
-@by_keys
-def _spoken(keys: tuple[str, ...], scope: str) -> list[list[Dialect]]:
+def _dialects_marked_by(name: str) -> frozenset[Dialect]:
+    return frozenset(each for each in (*FRAMEWORKS, *CONVENTIONS) if f"{name}.".startswith(each.MARKS))
+
+
+_speakers = ByKey(_dialects_marked_by)
+
+
+@lru_cache(maxsize=256)
+def _spoken(marked: frozenset[frozenset[Dialect]]) -> list[list[Dialect]]:
     """The conventions and the frameworks that may say something of such a span, the most believed last."""
-    marks = {key.partition(".")[0] for key in keys} | {scope}
-    return [
-        [dialect for dialect in reversed(dialects) if not marks.isdisjoint(dialect.MARKS)]
-        for dialects in (CONVENTIONS, FRAMEWORKS)
-    ]
+    spoken = frozenset().union(*marked)
+    return [[each for each in reversed(dialects) if each in spoken] for dialects in (CONVENTIONS, FRAMEWORKS)]
 
 
 def _read(span: RawSpan, dialects: list[Dialect]) -> Reading:
-    return {  # type: ignore[return-value]
-        name: value for each in dialects for name, value in each.read(span).items() if value is not None
-    }
+    reading: Reading = {}
+    for each in dialects:
+        for name, value in each.read(span).items():
+            if value is not None:
+                reading[name] = value  # type: ignore[literal-required]
+    return reading

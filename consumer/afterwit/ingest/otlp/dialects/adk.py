@@ -7,7 +7,7 @@ from afterwit.ingest.otlp.dialects.reading import Reading, model_call
 from afterwit.ingest.otlp.raw import RawSpan, as_dict
 from afterwit.text.values import unpacked
 
-MARKS: Final = ("gcp", "gcp.vertex.agent", "openinference.instrumentation.google_adk")
+MARKS: Final = ("gcp.", "openinference.instrumentation.google_adk.")
 
 
 def read(span: RawSpan) -> Reading:

@@ -7,7 +7,7 @@ from afterwit.ingest.otlp.dialects.reading import Reading
 from afterwit.ingest.otlp.raw import RawSpan, as_dict
 from afterwit.mining.calls.purposes import FINAL_ANSWER
 
-MARKS: Final = ("openinference.instrumentation.dspy",)
+MARKS: Final = ("openinference.instrumentation.dspy.",)
 
 _ENDING_TOOLS: Final = ("submit", "finish")
 _WORKINGS: Final = ("history", "trajectory", "reasoning", "termination_reason")

@@ -6,7 +6,7 @@ from afterwit.contracts.spans import Role
 from afterwit.ingest.otlp.dialects.reading import Reading, model_call, traced_function
 from afterwit.ingest.otlp.raw import NO_DETAIL, RawSpan, as_dict
 
-MARKS: Final = ("langfuse",)
+MARKS: Final = ("langfuse.",)
 
 _ROLES: Final[dict[str, Role]] = {
     "agent": "agent",

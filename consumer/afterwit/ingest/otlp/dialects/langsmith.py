@@ -7,7 +7,7 @@ from afterwit.ingest.otlp.dialects.reading import Reading, model_call, traced_fu
 from afterwit.ingest.otlp.raw import RawSpan
 from afterwit.text.values import unpacked
 
-MARKS: Final = ("langsmith",)
+MARKS: Final = ("langsmith.",)
 
 _ROLES: Final[dict[str, Role]] = {
     **dict.fromkeys(("tool", "retriever"), "tool"),

@@ -6,7 +6,7 @@ from afterwit.ingest.messages.blocks import plain_result
 from afterwit.ingest.otlp.dialects.reading import Reading
 from afterwit.ingest.otlp.raw import RawSpan, as_dict, event_text, first
 
-MARKS: Final = ("openinference.instrumentation.llama_index",)
+MARKS: Final = ("openinference.instrumentation.llama_index.",)
 
 
 def read(span: RawSpan) -> Reading:

@@ -5,7 +5,7 @@ from typing import Final
 from afterwit.ingest.otlp.dialects.reading import Reading
 from afterwit.ingest.otlp.raw import RawSpan
 
-MARKS: Final = ("mcp",)
+MARKS: Final = ("mcp.",)
 
 
 def read(span: RawSpan) -> Reading:

@@ -7,7 +7,7 @@ from afterwit.ingest.otlp.dialects.reading import Reading, model_call, traced_fu
 from afterwit.ingest.otlp.raw import RawSpan, as_dict, unquoted
 from afterwit.text.values import unpacked
 
-MARKS: Final = ("mlflow",)
+MARKS: Final = ("mlflow.",)
 
 _ROLES: Final[dict[str, Role]] = {
     "AGENT": "agent",

@@ -6,10 +6,10 @@ from typing import Any, Final
 from afterwit.contracts.spans import Role
 from afterwit.ingest.messages.bodies import responses_in
 from afterwit.ingest.otlp.dialects.reading import Reading, kept_by_provider
-from afterwit.ingest.otlp.raw import RawSpan, as_dict, as_list, first, numbered
+from afterwit.ingest.otlp.raw import RawSpan, as_dict, as_list, first, items_of, lists_in
 from afterwit.text.values import unpacked
 
-MARKS: Final = ("openinference", "llm", "tool", "input", "output", "agent", "metadata", "session")
+MARKS: Final = ("openinference.", "llm.", "tool.", "input.", "output.", "agent.", "metadata.", "session.")
 
 _ROLES: Final[dict[str, Role]] = {
     "agent": "agent",
@@ -43,7 +43,7 @@ def read(span: RawSpan) -> Reading:
         omits_earlier=_omits_earlier(span) if role == "model" else None,
         responses=flattened_messages(span, "llm.output_messages.")
         or (_body(span) if role == "model" else None),
-        tools=[tool.get("tool.json_schema") for tool in numbered(span.attributes, "llm.tools.")] or None,
+        tools=[tool.get("tool.json_schema") for tool in span.numbered("llm.tools.")] or None,
         model=span.get("llm.model_name"),
         input_tokens=span.get("llm.token_count.prompt"),
         output_tokens=span.get("llm.token_count.completion"),
@@ -75,7 +75,7 @@ def _role(span: RawSpan, kind: str, metadata: dict[str, Any]) -> Role | None:
 
 def flattened_messages(span: RawSpan, prefix: str) -> Sequence[Any] | None:
     """Messages whose every field is an attribute of its own."""
-    return _Messages(numbered(span.attributes, prefix)) or None
+    return _Messages(items) if (items := span.numbered(prefix)) else None
 
 
 class _Messages(Sequence[Any]):
@@ -89,11 +89,14 @@ class _Messages(Sequence[Any]):
 
     def __getitem__(self, index: Any) -> Any:
         message = {key.removeprefix("message."): value for key, value in self._items[index].items()}
+        if not (lists := lists_in(message)):
+            return message
+        message = {key: value for key, value in message.items() if "." not in key}
         message["tool_calls"] = [
             {key.rpartition(".")[2]: value for key, value in call.items()}
-            for call in numbered(message, "tool_calls.")
+            for call in items_of(lists, "tool_calls.")
         ]
-        if parts := numbered(message, "contents."):
+        if parts := items_of(lists, "contents."):
             said = (
                 part for part in parts if part.get("message_content.type") not in ("reasoning", "thinking")
             )

@@ -5,18 +5,14 @@ from typing import Final
 from afterwit.ingest.otlp.dialects.reading import Reading
 from afterwit.ingest.otlp.raw import RawSpan, as_list
 
-MARKS: Final = ("gen_ai",)
-
-_KEYS: Final = (
+MARKS: Final = (
     *("gen_ai.request.messages", "gen_ai.response.text", "gen_ai.response.tool_calls"),
     *("gen_ai.tool.input", "gen_ai.tool.output"),
 )
 
 
 def read(span: RawSpan) -> Reading:
-    if span.attributes.keys().isdisjoint(_KEYS):
-        return {}
-    sent, text, calls, given, result = map(span.get, _KEYS)
+    sent, text, calls, given, result = map(span.get, MARKS)
     texts = as_list(text)
     response = {"role": "assistant", "content": texts or text, "tool_calls": as_list(calls)}
     is_whole = all(isinstance(each, dict) and "role" in each for each in texts)

@@ -6,9 +6,9 @@ from afterwit.contracts.spans import Role
 from afterwit.ingest.otlp.dialects import genai
 from afterwit.ingest.otlp.dialects.openinference import flattened_messages
 from afterwit.ingest.otlp.dialects.reading import Reading
-from afterwit.ingest.otlp.raw import RawSpan, numbered
+from afterwit.ingest.otlp.raw import RawSpan
 
-MARKS: Final = ("traceloop", "gen_ai", "llm")
+MARKS: Final = ("traceloop.", "gen_ai.prompt.", "gen_ai.completion.", "llm.request.")
 
 _ROLES: Final[dict[str, Role]] = {
     "agent": "agent",
@@ -36,5 +36,5 @@ def read(span: RawSpan) -> Reading:
         output=span.get("traceloop.entity.output"),
         messages=flattened_messages(span, "gen_ai.prompt.") if has_messages else None,
         responses=flattened_messages(span, "gen_ai.completion.") if has_messages else None,
-        tools=(numbered(span.attributes, "llm.request.functions.") or None) if request_type else None,
+        tools=(span.numbered("llm.request.functions.") or None) if request_type else None,
     )

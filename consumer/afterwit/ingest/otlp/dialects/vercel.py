@@ -5,7 +5,7 @@ from typing import Final
 from afterwit.ingest.otlp.dialects.reading import Reading, model_call
 from afterwit.ingest.otlp.raw import RawSpan, as_list
 
-MARKS: Final = ("ai",)
+MARKS: Final = ("ai.",)
 
 _RUNS: Final = ("ai.generateText", "ai.streamText", "ai.generateObject", "ai.streamObject")
 
