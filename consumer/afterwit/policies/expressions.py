@@ -22,6 +22,11 @@ VARIABLES: Final = ("tool", "args", "result", "calls", "user", "said", "reply")
 _INTS: Final = range(-(2**63), 2**64)
 _STATUS = re.compile(r"^[A-Z_]+: | \[[A-Z_]+\]$| \(in container ''\)")
 _PLACE = re.compile(r"ERROR: <input>:(\d+):(\d+): (.*)")
+_TOKEN = re.compile(
+    r"//[^\n]*|(?:\bmatches\s*)?\(|\)"
+    r"""|(?P<text>[rR](?P<raw>"{3}|'{3}|["']).*?(?P=raw)|(?P<quote>"{3}|'{3}|["'])(?:\\.|.)*?(?P=quote))""",
+    re.DOTALL,
+)
 _ESCAPED_NUL = re.compile(rb"(?<!\\)((?:\\\\)*)\\u0000")
 
 
@@ -51,6 +56,7 @@ class Expression:
             ) from None
         if kind not in (types.BOOL, types.DYN):
             raise BadExpression(f"it gives a value of type {kind.name().lower()}, not true or false")
+        _check_patterns(source)
 
 
 class Evaluator:
@@ -105,6 +111,22 @@ def _in_range(value: Any) -> Any:
     except OverflowError:
         return json.loads(json.dumps(value), parse_int=lambda text: int(text) if int(text) in _INTS else text)
     return value
+
+
+def _check_patterns(source: str) -> None:
+    """The library reads a regular expression only when it gets there, so each literal one is tried now."""
+    opened: list[str] = []
+    for token in _TOKEN.finditer(source):
+        if token["text"]:
+            before, after = source[: token.start()].rstrip(), source[token.end() :].lstrip()
+            if not (before.endswith(("(", ",")) and after.startswith(")") and opened[-1] != "("):
+                continue
+            if _environment(()).compile(f'"".matches({token[0]})').eval().type() == _library().Type.ERROR:
+                raise BadExpression(f"{token[0]} is no regular expression in RE2's syntax")
+        elif token[0] == ")":
+            opened.pop()
+        elif not token[0].startswith("//"):
+            opened.append(token[0])
 
 
 def _needs(source: str, name: str) -> bool:

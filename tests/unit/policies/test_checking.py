@@ -228,6 +228,8 @@ def test_a_costly_policy_runs_out_of_time_alone(reflect, monkeypatch):
         ),
         (policy("size(calls)", name="b"), "policy b: require: it gives a value of type int"),
         (policy('reply == ""', name="b"), "policy b: require: `reply` is only for"),
+        (policy('true || user.matches("(a")', name="b"), 'policy b: require: "(a" is no regular'),
+        (policy("matches(string(args.a), r'a(?=\\d)')", name="b"), "r'a(?=\\d)' is no regular"),
         (policy("args.a", None, "b"), "policy b: require: `args` is only for"),
         (policy(), ":7: policy refund: an earlier policy has this id"),
         (policy(name="b", tool=["x"]), ":7: policy b: tool: there is no such field"),
@@ -255,3 +257,15 @@ def test_without_the_extra_it_says_what_to_install(policy_file, monkeypatch):
     expressions._library.cache_clear()
     with pytest.raises(Stop, match=r"pip install 'afterwit\[policies\]'"):
         load_policies(policy_file(policy()))
+
+
+@pytest.mark.parametrize(
+    "require",
+    [
+        'user.contains("(") && user.matches("\\\\(") // .matches("(")',
+        'user.matches("(" + tool + ")") && user in ["(", \'.matches("(")\']',
+        "matches('(', r'''it's\\(''')",
+    ],
+)
+def test_only_a_whole_pattern_is_read_as_one(policy_file, require):
+    assert len(load_policies(policy_file(policy(require)))) == 1
