@@ -4,11 +4,14 @@ import atexit
 import itertools
 import logging
 import os
+import signal
 import sys
 import threading
 import time
 from collections import deque
-from typing import Final, Protocol
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, Final, Protocol
 
 from afterwit.errors import Retry
 
@@ -45,6 +48,7 @@ class Outbox:
         self._closed = self._is_stalled = False
         self._reset()
         _open_outboxes.add(self)
+        _replace_on_sigterm(signal.SIG_DFL, _flush_and_die)
         self._start()  # Now, since Python starts no thread once it is exiting.
 
     @property
@@ -105,6 +109,8 @@ class Outbox:
             self._settle(len(self._records), refused=len(self._records))
             self._hurry.set()
         _open_outboxes.discard(self)
+        if not _open_outboxes:
+            _replace_on_sigterm(_flush_and_die, signal.SIG_DFL)
         if self._thread:
             self._thread.join(max(0.0, deadline - time.monotonic()))
         if self.dropped:
@@ -131,8 +137,9 @@ class Outbox:
         self._thread.start()
 
     def _before_first_record(self) -> None:
-        if self._thread is None:
+        if self._thread is None:  # A forked child.
             self._start()
+            _replace_on_sigterm(signal.SIG_DFL, _flush_and_die)
         # Children of multiprocessing leave without running `atexit`.
         if (util := sys.modules.get("multiprocessing.util")) and util.process.parent_process():
             util.Finalize(None, self.close, exitpriority=0)
@@ -185,17 +192,35 @@ class Outbox:
 _open_outboxes: set[Outbox] = set()
 
 
-def _close_all() -> None:
+def _drain_all(drain: Callable[[Outbox, float], bool]) -> None:
     """The outboxes drain side by side, so their deadlines do not add up."""
     began = time.monotonic()
     for outbox in list(_open_outboxes):
-        outbox.close(max(0.0, began + outbox._exit_timeout - time.monotonic()))
+        drain(outbox, max(0.0, began + outbox._exit_timeout - time.monotonic()))
+
+
+def _flush_and_die(*_: object) -> None:
+    """SIGTERM's default action, which skips `atexit`, after a flush. A second SIGTERM does not wait."""
+    # A program's own handler may call the one that it replaced, and then means to end in its own way.
+    if _replace_on_sigterm(_flush_and_die, signal.SIG_DFL):
+        _drain_all(Outbox.flush)
+        signal.raise_signal(signal.SIGTERM)
+
+
+def _replace_on_sigterm(present: object, handler: Any) -> bool:
+    """Never replaces another handler than `present`. Only the main thread can."""
+    with suppress(ValueError):
+        if signal.getsignal(signal.SIGTERM) is present:
+            signal.signal(signal.SIGTERM, handler)
+            return True
+    return False
 
 
 def _after_fork() -> None:
+    _replace_on_sigterm(_flush_and_die, signal.SIG_DFL)
     for outbox in _open_outboxes:
         outbox.after_fork()
 
 
-atexit.register(_close_all)
+atexit.register(_drain_all, Outbox.close)
 os.register_at_fork(after_in_child=_after_fork)

@@ -23,8 +23,9 @@ class Tracer:
     """Sends events to Kafka (`brokers`) or to a `file`, from a thread of its own. Make one a process.
 
     Tracing never waits and never raises into the agent. What does not fit the buffer is dropped and
-    counted. At exit, the buffer gets `exit_timeout` seconds to drain. A worker of `multiprocessing.Pool` is
-    killed and never exits, so there it drains at the end of each turn.
+    counted. At exit, and at a SIGTERM that the program does not handle, the buffer gets `exit_timeout`
+    seconds to drain. A worker of `multiprocessing.Pool` is killed and never exits, so there it drains at the
+    end of each turn.
 
     Values are recorded as they are at that moment. Cycles and unreadable objects become markers, and
     iterators are never consumed.

@@ -331,3 +331,29 @@ def test_a_pool_that_ends_its_workers_loses_no_event(trace_file, tmp_path, start
     (script := tmp_path / "pool.py").write_text(POOL)
     subprocess.run([sys.executable, script, trace_file, start], check=True, timeout=60)
     assert len(trace_file.read_text().splitlines()) == 40 * 5
+
+
+TERMINATED = """
+import os, signal, sys, time
+from afterwit.agent import Tracer, outbox
+
+def own(*arguments):
+    if callable(earlier):
+        earlier(*arguments)
+    sys.exit(7)
+
+outbox._LINGER = 60
+earlier = signal.signal(signal.SIGTERM, own) if sys.argv[2] == "before" else None
+tracer = Tracer(file=sys.argv[1])
+earlier = signal.signal(signal.SIGTERM, own) if sys.argv[2] == "after" else None
+with tracer.turn("Hello") as turn:
+    turn.reply("Bye")
+os.kill(os.getpid(), signal.SIGTERM)
+time.sleep(30)
+"""
+
+
+@pytest.mark.parametrize(("own_handler", "code"), [("none", -15), ("before", 7), ("after", 7)])
+def test_sigterm_loses_no_event_and_ends_the_program_as_it_would_have(trace_file, own_handler, code):
+    ended = subprocess.run([sys.executable, "-c", TERMINATED, trace_file, own_handler], timeout=20)
+    assert (ended.returncode, len(trace_file.read_text().splitlines())) == (code, 2)
