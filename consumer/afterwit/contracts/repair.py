@@ -28,5 +28,7 @@ class Repair(BaseModel):
     edits: list[Edit] = Field(default_factory=list)
     tool: str | None = Field(None, description="That call's tool.")
     arguments: str | None = Field(
-        None, description="Its arguments as JSON text, if they are short and redaction found nothing in them."
+        None,
+        description="Its arguments as JSON text, if they are short, redaction found nothing in them, "
+        "and excerpts are on.",
     )

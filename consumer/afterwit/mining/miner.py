@@ -79,7 +79,7 @@ class Miner:
         signature = None
         if activity.failed:
             setbacks = setbacks_of(activity, self._actions)
-            repairs = Repairs(turn, activity.calls, self._actions, redactor)
+            repairs = Repairs(turn, activity.calls, self._actions, redactor, self._excerpts != "off")
             path, chief = failure_path(turn, setbacks, agent, redactor, name, repairs)
             signature = chief.signature
 

@@ -1,7 +1,10 @@
 import pytest
 
 from afterwit.critique.rules import propose
+from afterwit.mining import Miner
 from afterwit.mining.repairs.wording import rule_of
+from afterwit.settings.mining import MiningSettings
+from afterwit.text.redaction import Redactor
 from tests.support.mining import mine, reply
 from tests.support.turns import call, request
 
@@ -224,3 +227,11 @@ def test_the_rules_proposal_names_the_repair():
     reflection = mine(call("get", "no such order", id=17), call("get", id="ORD-17"), reply())
     assert reflection.failure_path[0].repair.arguments == '{"id": "ORD-17"}'
     assert propose(reflection).proposed_change.what == "When you use `get`, start `id` with `ORD-`."
+
+
+@pytest.mark.parametrize("excerpts", ["notable", "off"])
+def test_a_repair_quotes_the_call_that_worked_only_if_excerpts_are_on(excerpts):
+    calls = call("book", "bad id", id="7", note="my biopsy"), call("book", id="BK-7", note="my biopsy")
+    reflection = mine(*calls, reply(), miner=Miner(MiningSettings(excerpts=excerpts), Redactor()))
+    assert reflection.failure_path[0].repair.edits[0].new == "BK-"
+    assert ("biopsy" in reflection.model_dump_json()) == (excerpts != "off")

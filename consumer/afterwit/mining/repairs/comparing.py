@@ -37,7 +37,10 @@ _IDLE = re.compile(r"(?i)think|sleep|wait|todo|plan")
 class Repairs:
     """Finds the repairs of one turn. `redactor` knows the turn's secrets."""
 
-    def __init__(self, turn: Turn, calls: list[Call], actions: Actions, redactor: Redactor) -> None:
+    def __init__(
+        self, turn: Turn, calls: list[Call], actions: Actions, redactor: Redactor, may_quote: bool
+    ) -> None:
+        self._may_quote = may_quote
         self._turn = turn
         self._calls = calls
         self._actions = actions
@@ -67,7 +70,7 @@ class Repairs:
             call=worked.number or 0,
             edits=edits[:_MOST_EDITS],
             tool=self._redactor.clip(worked.tool, LONGEST_NAME),
-            arguments=self._shown(worked, attempt),
+            arguments=self._shown(worked, attempt) if self._may_quote else None,
         )
 
     @cached_property
