@@ -7,6 +7,7 @@ RE2 finds the names. The `re` patterns here only walk forward from one, and none
 import re
 from functools import lru_cache
 
+from afterwit.text.common_words import is_common
 from afterwit.text.redaction.names import NAME_HINTS, ORDINARY_WORDS, Holds, holds, names_next_item
 from afterwit.text.redaction.rule import MARK_BYTES, WORD_START, Rule, Span
 
@@ -39,6 +40,11 @@ _letter_or_digit = re.compile(rb"[A-Za-z0-9\x80-\xff]").search
 _plain_words = re.compile(rb"`?[a-z]{1,14}+ [a-z]").match
 _looks_random = re.compile(rb"(?=.{6})(?=.{0,64}?[A-Za-z])(?=.{0,64}?[\d!@#$%^*])").match
 _reference = re.compile(rb"\\{0,15}+\$(?:\{\w++|[A-Z_]++)\Z|process\.env\.|os\.(?:environ|getenv)").match
+_block_header = re.compile(rb"[|>][+\-\d]{0,2}+(?: *+#[^\n\\]*+)?(?: *+(?:\r|\\++r)?(\n|\\++n))++( ++)").match
+_clause = re.compile(
+    rb"""(?:[^\s"'`\\,;.!?\[]|[.!?']++(?=\w)| (?!(?:and|but|so|or|if|because|please|thanks?)\b)){1,100}+"""
+).match
+_DESCRIBING_ENDINGS = ("ed", "ing", "ly", "ory", "ive", "ble")
 
 # Log prefixes and plain words, as in "auth: validate the webhook" and "12 tests pass: see below".
 _TOPICS = frozenset({"auth", "pass", "secrets", "credentials"})
@@ -121,7 +127,19 @@ def _cookies(data: bytes, start: int) -> Span | None:
     return Span(start, len(data))
 
 
+def _block(data: bytes, header: re.Match[bytes]) -> Span:
+    """A YAML block scalar ends before the first line that is indented less than its first."""
+    line_break, indent = header[1], header[2]
+    ending = rb"%s(?!%s| *+(?:\r|\\++r)?%s)" % (re.escape(line_break), indent, re.escape(line_break))
+    if line_break != b"\n":  # It is inside a string, which may close first.
+        ending = rb"(?<!\\)(?:%s|%s)" % (ending, _closing_quote(len(line_break) - 2, b'"').pattern)
+    end = re.compile(ending).search(data, header.end())
+    return Span(header.end(), end.start() if end else len(data))
+
+
 def _value(data: bytes, start: int, held: Holds, *, in_sentence: bool, key_quote: bytes = b"") -> Span | None:
+    if header := _block_header(data, start):
+        return _block(data, header)
     if held == "digits":
         number = _digits(data, start)
         quote = key_quote if number and number.start(1) == start else b""
@@ -192,6 +210,19 @@ def _mentioned(data: bytes, start: int, end: int) -> Span | None:
     return None
 
 
+def _told(data: bytes, start: int, end: int) -> Span | None:
+    """The rest of the clause, unless it only describes the password, as "not working" does."""
+    clause = _clause(data, end)
+    words = clause[0].decode(errors="replace").lower().split() if clause else []
+    if not (clause and words) or words[0] in ORDINARY_WORDS or _looks_random(clause[0].split()[0]):
+        return None
+    if all(is_common(word) or word.endswith(_DESCRIBING_ENDINGS) for word in words):
+        return None
+    return Span(end, end + len(clause[0].rstrip()))
+
+
+_PASSWORD_OF = r"(?:my|our|his|her|their|the) (?:[\w-]+ ){0,2}pass(?:word|phrase|code)(?: (?:for|on) \S+)?"
+
 NAMED_RULES = (
     Rule(rf"{WORD_START}(?:{_SPACED_NAME}|{_NAME})(?:{_SEPARATOR})", _assigned),
     Rule(rf"--(?i:[\w-]*(?:{NAME_HINTS})[\w-]*) +", _flag),
@@ -200,5 +231,10 @@ NAMED_RULES = (
         WORD_START + r"(?i:pass(?:word|wd|phrase|code)|(?:api|access|secret)[ _-]?key|token|secret|bearer)"
         r"(?i:(?: for(?: user)? \S+)? (?:is|was|provided|to):?)?(?:[ \t]+|:\r?\n[ \t]+)",
         _mentioned,
+    ),
+    Rule(rf"{WORD_START}(?i:{_PASSWORD_OF}(?: is| was|'s)|(?:set|changed?) {_PASSWORD_OF} to):? ", _told),
+    Rule(
+        rf"{WORD_START}(?i:pin|otp|cv[vc]|passcode)(?i: code| number)? (?i:is|was):? ",
+        lambda data, _, end: _value(data, end, "digits", in_sentence=True),
     ),
 )

@@ -11,6 +11,7 @@ Holds = Literal["secret", "digits", "authorization", "cookie"]
 NAME_HINTS: Final = (
     r"pass|pwd|secret|token|key|credential|creds|auth|cookie|jwt|bearer|sess(?:ion)?id|mnemonic"
     r"|pin|otp|cv[vc]|ssn|phone|mobile|tel|fax|(?:card|cc|security)[_-]?(?:num|no|code)"
+    r"|kennwort|wachtwoord|contrasena|senha"
 )
 
 
@@ -23,8 +24,9 @@ _SECRET_ENDINGS = (
     *("password", "passwords", "passwd", "passphrase", "passcode", "secret", "secrets", "apikey", "apikeys"),
     *("accesskey", "secretkey", "privatekey", "accesstoken", "authtoken", "apitoken", "refreshtoken"),
     *("credential", "credentials", "sessionid", "sessid", "csrftoken"),
+    *("passwort", "kennwort", "wachtwoord", "contrasena"),
 )
-_SECRET_WORDS = _words("pwd creds auth jwt bearer mnemonic")
+_SECRET_WORDS = _words("pwd creds auth jwt bearer mnemonic senha")
 _DIGIT_WORDS = _words("pin otp totp cvv cvc ssn phone telephone mobile tel fax cardnumber phonenumber")
 _TRAILING = _words(
     "value val b base hash confirm confirmation plain plaintext raw str string text header old new"
@@ -83,7 +85,7 @@ def _holds(name: str) -> Holds | None:
     elif last == "pass":
         secret = before in _SECRET_PASSES or name == "pass"
     else:
-        secret = last in _SECRET_WORDS or last.endswith(_SECRET_ENDINGS)
+        secret = last in _SECRET_WORDS or last.endswith(_SECRET_ENDINGS) or (before, last) == ("de", "passe")
     return "secret" if secret else None
 
 

@@ -261,3 +261,41 @@ def test_clipping_the_middle_keeps_both_ends_and_no_part_of_a_secret():
         assert clipped.endswith("E" * min(tail, 30))
         assert "real" not in clipped
         assert "l " not in clipped
+
+
+@pytest.mark.parametrize("levels", [0, 1, 2])
+@pytest.mark.parametrize(
+    ("template", "secret"),
+    [
+        ("db:\n  password: |\n    {}\n  host: db1", 'open "sesame"\n\n      second line'),
+        ("api_key: >- # rotated\n  {}\nnext: 1", "abc\n  def"),
+        ("- secret: |2\n\n    {}", "last line"),
+        ("My password is {}.", "swordfish"),
+        ("hi, my old wifi password was {} and it fails", "correct horse battery staple"),
+        ("The password for admin is {}, thanks", "sunshine"),
+        ("Please change my password to {}", "tulip"),
+        ("my PIN is {}.", "4821"),
+        ("Passwort: {}", "geheim"),
+        ("mot_de_passe={}", "bonjour"),
+    ],
+)
+def test_a_secret_in_a_block_or_a_sentence_goes_whole(template, secret, levels):
+    text, expected = template.format(secret), template.format(MARK)
+    for _ in range(levels):
+        text, expected = (json.dumps({"text": each, "n": 1}) for each in (text, expected))
+    assert redactor.text(text) == expected == redactor.text(expected)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "My password is not working on Okta",
+        "my password was rejected again, so I reset it",
+        "The password is mandatory.",
+        "the password is correct but Okta says no",
+        "I need my password to unlock Okta",
+        "password: |\nhost: db1",
+    ],
+)
+def test_what_only_describes_a_password_stays(text):
+    assert redactor.text(text) == text
