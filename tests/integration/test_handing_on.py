@@ -55,6 +55,15 @@ def test_a_brief_has_what_a_fix_needs_and_fences_all_trace_text(booked):
     assert not re.search("room|repository|book", prose.replace(str(db), ""))
 
 
+def test_a_brief_of_erased_turns_has_no_empty_block(booked):
+    db, key = booked
+    for n in range(4):
+        assert call("forget", "--trace", f"turn-{n}", "--yes", "--db", db).returncode == 0
+    brief = call("issues", "brief", key, "--db", db).stdout
+    assert "holds no critique or error" in brief
+    assert "```untrusted\n```" not in brief
+
+
 @pytest.mark.parametrize(("error", "code"), [("no such room", 1), (None, 0)])
 def test_the_briefs_check_tells_a_fix_from_none(booked, tmp_path, monkeypatch, error, code):
     db, key = booked

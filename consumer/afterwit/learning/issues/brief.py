@@ -88,9 +88,11 @@ def _cause(issue: IssueDetail, turns: Sequence[TurnDetail]) -> Iterator[str]:
     if causes := list(dict.fromkeys(filter(None, said)))[:_EXAMPLES]:
         yield "As the critiques of its turns give it. They may be wrong."
         yield _fenced(*({"cause": each.replace(BLANK, "…")} for each in causes))
-    else:
+    elif errors := dict.fromkeys(each.error for each in issue.examples if each.error):
         yield "No critique names it. The errors of its latest turns are all that is known."
-        yield _fenced(*({"error": each} for each in dict.fromkeys(each.error for each in issue.examples)))
+        yield _fenced(*({"error": each} for each in errors))
+    else:
+        yield "The store holds no critique or error of its turns."
 
 
 def _setup(issue: IssueDetail, turns: Sequence[TurnDetail]) -> Iterator[str]:
