@@ -8,7 +8,7 @@ from functools import partial
 from typing import Final
 
 from afterwit.errors import Stop, Unreadable
-from afterwit.ingest.otlp.records import MAX_REQUEST_BYTES, span_records
+from afterwit.ingest.otlp.records import MAX_REQUEST_BYTES, Keyed, span_records
 from afterwit.kafka import Cluster, Outgoing
 from afterwit.runtime.bridge_worker import ROOT_DELAY, BridgeWorker
 from afterwit.runtime.ledger import Claim
@@ -25,24 +25,31 @@ from afterwit.turns.events import read_envelope
 log = logging.getLogger(__name__)
 
 _OTLP_KEY: Final = re.compile(rb'"resource_?(?:[sS]pans|[lL]ogs)"')
+# Protobuf opens with a line feed and a length, which for all but the smallest requests is not ASCII.
+_CANNOT_BE_JSON: Final = re.compile(rb"\n[\x80-\xff]")
 
 
 def rekey(value: bytes, message_limit: int) -> list[Outgoing]:
     """The events of one source record, each with its key. Raises `Unreadable`."""
     if len(value) > MAX_REQUEST_BYTES:
         raise Unreadable("too_large", f"{len(value)} bytes; the bridge reads at most {MAX_REQUEST_BYTES}")
+    outgoing = [(trace_id.encode(), event) for trace_id, event in _spans_or_event(value)]
+    for key, event in outgoing:
+        check_size(key, event, message_limit)
+    return outgoing
+
+
+def _spans_or_event(value: bytes) -> list[Keyed]:
+    if _CANNOT_BE_JSON.match(value):
+        return span_records(value)
     try:
         envelope, event = read_envelope(value)
-        events = [(envelope.trace_id, event)]
     except Unreadable as problem:
         is_protobuf = problem.cause == "not_json" and value.startswith(b"\n")
         if not (is_protobuf or _OTLP_KEY.search(value)):
             raise
-        events = span_records(value)
-    outgoing = [(trace_id.encode(), event) for trace_id, event in events]
-    for key, event in outgoing:
-        check_size(key, event, message_limit)
-    return outgoing
+        return span_records(value)
+    return [(envelope.trace_id, event)]
 
 
 @starts_through_elections

@@ -32,7 +32,7 @@ from afterwit.turns.records import Record
 ROOT_DELAY: Final = 2.0
 """Spans that reach the source up to this many seconds after their root are still passed on before it."""
 _MOST_HELD_BYTES: Final = 32 << 20
-_SPAN: Final = SPAN.encode()
+_ROOT: Final = b'"root"'
 
 
 class _Roots(NamedTuple):
@@ -144,7 +144,7 @@ class BridgeWorker:
 
 def _is_root(event: bytes) -> bool:
     try:
-        return _SPAN in event and read_envelope(event)[0].operation == SPAN and read_links(event).root
+        return _ROOT in event and read_envelope(event)[0].operation == SPAN and read_links(event).root
     except Unreadable:
         return False
 
