@@ -9,7 +9,7 @@ import msgspec
 
 from afterwit.contracts.events import SPAN
 from afterwit.errors import Unreadable
-from afterwit.turns.assembly.buffers import Buffer
+from afterwit.turns.assembly.buffers import Buffer, GivenFeedback
 from afterwit.turns.assembly.window import EndedTurn, Key
 from afterwit.turns.events import Envelope, Event, read_envelope
 
@@ -121,6 +121,16 @@ class SpanBuffer(Buffer):
         kept = set(inside)
         spans = (record for record in self.records if read_envelope(record)[0].operation == SPAN)
         return [record for record in spans if read_links(record).span_id not in kept]
+
+    def feedback(self) -> list[GivenFeedback]:
+        return [] if self._holds_only_spans() else super().feedback()
+
+    def drop_repeats(self) -> int:
+        return 0 if self._holds_only_spans() else super().drop_repeats()
+
+    def _holds_only_spans(self) -> bool:
+        """And each of them once, so no record needs reading."""
+        return len(self.records) == len(self.parents)
 
     def cut_to(self, size: int, events: int, is_failure: Callable[[Event], bool]) -> None:
         super().cut_to(size, events, is_failure)

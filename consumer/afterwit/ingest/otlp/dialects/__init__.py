@@ -37,8 +37,13 @@ def user_of(span: RawSpan) -> str | None:
 
 
 def read_span(span: RawSpan) -> Reading:
-    conventions, frameworks = _spoken(frozenset(map(_speakers.__getitem__, (span.scope, *span.attributes))))
-    shared, own = _read(span, conventions), _read(span, frameworks)
+    names = (span.scope, *span.attributes, *dict(span.events))
+    conventions, frameworks = _spoken(frozenset(map(_speakers.__getitem__, names)))
+    shared = _read(span, conventions)
+    shared["follows_conventions"] = "messages" in shared
+    if not frameworks:
+        return shared
+    own = _read(span, frameworks)
     reading = shared | own
     # The conventions have a schema for messages, where a framework dumps its own objects.
     if "messages" in shared:
@@ -48,7 +53,6 @@ def read_span(span: RawSpan) -> Reading:
     # Any function may be traced as one, so a role from the conventions says more.
     if own.get("via") == "function" and shared.get("role") not in (None, "step"):
         reading = own | shared
-    reading["follows_conventions"] = "messages" in shared
     return reading
 
 

@@ -7,7 +7,7 @@ from afterwit.ingest.otlp.dialects.reading import Reading
 from afterwit.ingest.otlp.raw import RawSpan, as_dict, as_list, first
 from afterwit.text.values import unpacked
 
-MARKS: Final = ("gen_ai.", "pydantic_ai.", "all_messages_events.", "agent_name.", "llm.")
+MARKS: Final = ("gen_ai.", "pydantic_ai.", "all_messages_events.", "agent_name.")
 
 ROLES: Final[dict[str, Role]] = {
     **dict.fromkeys(("invoke_agent", "invoke_workflow", "invoke_swarm", "invoke_graph"), "agent"),
@@ -20,9 +20,7 @@ _MESSAGE_EVENTS: Final = {f"gen_ai.{role}.message": role for role in ("system", 
 
 def read(span: RawSpan) -> Reading:
     operation = span.get("gen_ai.operation.name")
-    events = _message_events(span) if span.events or "events" in span.attributes else []
-    told = [{"role": _MESSAGE_EVENTS[name], **body} for name, body in events if name in _MESSAGE_EVENTS]
-    chosen = [_chosen(body) for name, body in events if name == "gen_ai.choice" and not body.get("index")]
+    told, chosen = _messages_in_events(span) if span.events or "events" in span.attributes else ([], [])
     # LangSmith keeps any function's input and output under the old names.
     old = () if "langsmith.span.kind" in span.attributes else ("gen_ai.prompt", "gen_ai.completion")
     reading = Reading(
@@ -69,19 +67,22 @@ def _likely_role(span: RawSpan, operation: Any) -> Role | None:
 
 def _stated(span: RawSpan, *keys: str) -> list[Any]:
     """A list as one JSON value, on the span or on an event of it."""
-    for _, attributes in (("", span.attributes), *span.events):
-        if not attributes.keys().isdisjoint(keys) and (value := unpacked(first(attributes, *keys))):
-            return value if isinstance(value, list) else [value]
-    return []
+    value = span.get(*keys)
+    value = value and unpacked(value)
+    for _, attributes in span.events:
+        value = value or unpacked(first(attributes, *keys))
+    return (value if isinstance(value, list) else [value]) if value else []
 
 
-def _message_events(span: RawSpan) -> list[tuple[str, dict[str, Any]]]:
-    """The older conventions give each message an event; pydantic-ai put those in an attribute."""
+def _messages_in_events(span: RawSpan) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+    """The input and the output. Older conventions give each message an event; pydantic-ai lists them."""
     listed = [(str(first(event, "event.name")), as_dict(event)) for event in as_list(span.get("events"))]
-    return listed or [
+    events = listed or [
         (name, as_dict(first(body, "gen_ai.event.content", "event.body")) or body)
         for name, body in span.events
     ]
+    told = [{"role": _MESSAGE_EVENTS[name], **body} for name, body in events if name in _MESSAGE_EVENTS]
+    return told, [_chosen(body) for name, body in events if name == "gen_ai.choice" and not body.get("index")]
 
 
 def _chosen(choice: dict[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """OpenInference, which instruments the OpenAI Agents SDK, LangGraph, smolagents, CrewAI and others."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Final
 
 from afterwit.contracts.spans import Role
@@ -88,17 +88,27 @@ class _Messages(Sequence[Any]):
         return len(self._items)
 
     def __getitem__(self, index: Any) -> Any:
-        message = {key.removeprefix("message."): value for key, value in self._items[index].items()}
-        if not (lists := lists_in(message)):
-            return message
-        message = {key: value for key, value in message.items() if "." not in key}
-        message["tool_calls"] = [
-            {key.rpartition(".")[2]: value for key, value in call.items()}
-            for call in items_of(lists, "tool_calls.")
-        ]
-        if parts := items_of(lists, "contents."):
-            said = (
-                part for part in parts if part.get("message_content.type") not in ("reasoning", "thinking")
-            )
-            message["content"] = [{"text": first(part, "message_content.text")} for part in said]
+        return _message(self._items[index])
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(_message, self._items)
+
+    def __reversed__(self) -> Iterator[Any]:
+        return map(_message, reversed(self._items))
+
+
+def _message(item: dict[str, Any]) -> dict[str, Any]:
+    message = {key.removeprefix("message."): value for key, value in item.items()}
+    if "." not in "".join(message):
         return message
+    lists = lists_in(message)
+    read = tuple(lists.keys() & {"tool_calls.", "contents."})
+    message = {key: value for key, value in message.items() if not key.startswith(read)}
+    message["tool_calls"] = [
+        {key.rpartition(".")[2]: value for key, value in call.items()}
+        for call in items_of(lists, "tool_calls.")
+    ]
+    if parts := items_of(lists, "contents."):
+        said = (part for part in parts if part.get("message_content.type") not in ("reasoning", "thinking"))
+        message["content"] = [{"text": first(part, "message_content.text")} for part in said]
+    return message
