@@ -105,19 +105,20 @@ def test_the_ranker_gives_the_same_priorities_and_turns_keep_their_ids():
         assert lost({name: each[name] for name in ("ranker", "priority")}, today[each["trace_id"]]) == []
 
 
-def test_every_issue_and_lesson_is_as_it_was_but_for_an_undecided_text_that_quotes(old, database):
+def test_every_issue_and_lesson_is_as_it_was_but_for_outdated_undecided_texts(old, database):
     issues = [issue_detail(old, each.issue_id).model_dump(mode="json") for each in all_issues(old)]
     lessons = [lesson_detail(old, each.lesson_id).model_dump(mode="json") for each in list_lessons(old)]
     released_issues, released_lessons = (
         facts(stored(f"{database}-{name}")) for name in ("issues", "lessons")
     )
-    (issue,) = (each for each in released_issues if each["tool"] == "send_invoice")
-    (was,) = (each for each in released_lessons if each["subject"] == "send_invoice")
-    (now,) = (each for each in lessons if each["subject"] == "send_invoice")
-    assert (now["status"], now["history"].pop()["action"]) == ("candidate", "reworded")
-    assert ("missing required" in was["text"], "missing required" in now["text"]) == (True, False)
-    issue["proposal"] = now["text"]
-    was |= {name: now[name] for name in ("text", "status", "basis", "gate", "revision")}
+    for outdated in "missing required", "set `--model`":
+        (was,) = (each for each in released_lessons if outdated in each["text"])
+        (issue,) = (each for each in released_issues if each["proposal"] == was["text"])
+        (now,) = (each for each in lessons if each["lesson_id"] == was["lesson_id"])
+        assert (now["status"], now["history"].pop()["action"]) == ("candidate", "reworded")
+        assert outdated not in now["text"]
+        issue["proposal"] = now["text"]
+        was |= {name: now[name] for name in ("text", "status", "basis", "gate", "revision")}
     assert lost(*({each["issue_id"]: each for each in some} for some in (released_issues, issues))) == []
     assert lost(released_lessons, lessons) == []
 
