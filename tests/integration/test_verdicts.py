@@ -2,11 +2,14 @@
 
 import pytest
 
+from afterwit.learning.issues.catalog import all_issues, issue_detail
+from afterwit.learning.issues.decisions import resolve
+from afterwit.learning.learn import learn
 from afterwit.mining.feedback import UNEXPLAINED
 from tests.support.judging import TIMEOUT, turn, verdicts
 from tests.support.judging_fixtures import bench_fixture, model_fixture  # noqa: F401
 from tests.support.mining import call
-from tests.support.scripted_model import Reply, critique
+from tests.support.scripted_model import Reply, critique, error
 
 REFUND = call("refund", {"order": 7})
 RETRIED = call("search", {"page": 0})
@@ -89,3 +92,26 @@ async def test_no_call_goes_to_a_turn_that_passed_unless_a_failure_stood(bench):
         ("rules", "sampled_out"),
         ("model", None),
     ]
+
+
+async def test_a_fix_has_not_worked_while_the_provider_rejects_the_faulty_turns(model, bench, store):
+    async def release(name, on_a_fault):
+        good = critique(verdict="passed")
+        model.default = lambda request: on_a_fault if "zebra" in str(request) else good
+        turns = (turn(text="zebra" if n % 3 == 0 else "horse", release=name) for n in range(45))
+        learn(store, await bench(critique="all").in_order(turns))
+
+    await release("1", broke_rule(cause="Refunds too much"))
+    (issue,) = all_issues(store)
+    resolve(store, issue.issue_id, "ada", "2")
+    await release("2", error(400))
+    fix = issue_detail(store, issue.issue_id).fix
+    assert (fix.verdict, fix.after.examined, fix.after.unjudged) == ("needs_more_turns", 30, 15)
+
+
+async def test_only_the_start_of_an_outage_is_put_down_to_its_turns(model, bench):
+    model.default, judging = error(503), bench(critique="all", model_attempts=1)
+    reflections = await judging.in_order(turn() for _ in range(8))
+    judging.now += 60
+    assert not (await judging.one()).usage.unanswered
+    assert sum(bool(each.usage and each.usage.unanswered) for each in reflections) == 4

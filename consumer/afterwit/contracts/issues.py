@@ -32,7 +32,7 @@ class Rate(ReleaseCount):
     examined: int = Field(0, description="The turns that could have shown it.")
     found: int = Field(0, description="Those of them that did.")
     unjudged: int = Field(
-        0, description="By audit, the further turns that the model read with no clear verdict."
+        0, description="By audit, the further turns that were sent to the model and got no clear verdict."
     )
     rate: float | None = Field(
         description="The estimated share of all turns or, by feedback or a policy, of the examined ones. "

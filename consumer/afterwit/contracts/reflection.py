@@ -167,6 +167,9 @@ class Usage(BaseModel):
     input_tokens: int = 0
     output_tokens: int = 0
     cost_usd: float | None = Field(None, description="Null when the model's price is unknown.")
+    unanswered: bool = Field(
+        False, description="Whether the model refused or failed this turn, while it was not known to be down."
+    )
 
 
 class Spent(BaseModel):

@@ -152,6 +152,7 @@ class ModelCritic:
                 )
                 kind = f"the model {route.model.name} {_ADVICE[error.trouble]}"
                 self._log.write(level, kind, self._loggable(error))
+        usage.unanswered = would_recur or self.is_available
         return Answer(reason="model_error", would_recur=would_recur)
 
     async def _from_model(self, route: Route, mined: MinedTurn, usage: Usage, deadline: float) -> Answer:

@@ -18,7 +18,7 @@ class Examiner(NamedTuple):
     missing: str
     """What they are told when there are none."""
     policy: str | None = None
-    """For a policy, its signature."""
+    """For a policy, its signature. For merged ones, all of theirs with commas between."""
 
     def has_examined(self, turn: OfTurn) -> bool:
         return not turn.unread and self.applies_to(turn)
@@ -50,10 +50,12 @@ EXAMINERS = _Examiners({each.name: each for each in (FEEDBACK, AUDIT, MINING)})
 """By name. The one whose word on a turn counts most comes first."""
 
 
-def examiner_for(kinds: Sequence[str], signature: str, only_feedback_found_it: bool = False) -> Examiner:
-    """For an issue, by the kind of its findings and then of those that were merged into it."""
+def examiner_for(findings: Sequence[tuple[str, str]], only_feedback_found_it: bool = False) -> Examiner:
+    """For an issue, by the kind and signature of its findings and then of those that were merged into it."""
+    kinds = [kind for kind, _ in findings]
     if "cause" in kinds:
         return FEEDBACK if only_feedback_found_it else AUDIT
     if "feedback" in kinds:
         return FEEDBACK
-    return EXAMINERS[f"policy:{signature}"] if kinds[0] == VIOLATION else MINING
+    policies = ",".join(sorted({signature for kind, signature in findings if kind == VIOLATION}))
+    return EXAMINERS[f"policy:{policies}"] if kinds[0] == VIOLATION else MINING

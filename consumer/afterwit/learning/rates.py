@@ -41,7 +41,9 @@ class Sample(msgspec.Struct, frozen=True):
     size: float = 0
     """How many equal draws the examined turns are worth."""
     unjudged: int = 0
-    """The further turns that the model read with no clear verdict."""
+    """The further turns that were sent to the model and got no clear verdict."""
+    masked: int = 0
+    """The examined turns whose failure was put down to trouble that mining found, which may hide it."""
 
     @classmethod
     def of_counts(cls, examined: int, found: int) -> "Sample":
@@ -53,6 +55,11 @@ class Sample(msgspec.Struct, frozen=True):
     def share(self) -> float:
         """Of the examined turns, each counted once."""
         return self.found / self.examined if self.examined else 0
+
+    def unmasked(self) -> "Sample":
+        """With the masked turns as unjudged."""
+        masked = min(self.masked, self.examined - self.found)
+        return msgspec.structs.replace(self, examined=self.examined - masked, unjudged=self.unjudged + masked)
 
     def bounds(self, z: float = Z_95) -> tuple[float, float]:
         """Of `share`. Tests of a change use these, so that a young release's dense audits count fully."""
@@ -199,13 +206,15 @@ def clear_change(before: Sample, after: Sample, z: float = Z_95) -> int:
 def may_be_hidden(higher: Sample, lower: Sample) -> bool:
     """Whether the turns with no verdict could hold half the difference. Bad turns are harder to write up."""
     usual, own = (each.unjudged / max(1, each.examined + each.unjudged) for each in (higher, lower))
-    return own - usual > max(0, higher.share - lower.share) / 2
+    return own - usual > max(0, higher.share * (1 - usual) - lower.share * (1 - own)) / 2
 
 
 def describe(rate: Rate) -> str:
     examiner = EXAMINERS[rate.examined_by]
     if rate.rate is None and rate.unjudged:
-        return f"unknown (the model read {rate.unjudged:,} of {rate.turns:,} turns, with no clear verdict)"
+        return (
+            f"unknown (the model was sent {rate.unjudged:,} of {rate.turns:,} turns, with no clear verdict)"
+        )
     if rate.rate is None:
         return f"unknown (none of {rate.turns:,} turns {examiner.missing})" if rate.turns else "no turns"
     counted = f"{rate.found:,} of {rate.examined:,}"

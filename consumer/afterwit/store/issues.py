@@ -159,9 +159,10 @@ def most_changed(
     return [row for row in by_id(db, db.scalars(query.limit(limit))).values() if not row.merged_into]
 
 
-def merges(db: Connection) -> Sequence[tuple[str, str, str]]:
-    """Each merged issue, its kind, and the one that it was merged into."""
-    return db.execute(select(*issues.c["issue_id", "kind", "merged_into"]).where(~_UNMERGED)).all()
+def merges(db: Connection) -> Sequence[tuple[str, str, str, str]]:
+    """Each merged issue, its kind and signature, and the one that it was merged into."""
+    query = select(*issues.c["issue_id", "kind", "signature", "merged_into"])
+    return db.execute(query.where(~_UNMERGED)).all()
 
 
 def named_by(db: Connection, ids: set[str]) -> dict[str, str]:

@@ -8,13 +8,13 @@ from sqlalchemy import Connection, case, func, literal_column, select
 
 from afterwit.store import sql, tables
 from afterwit.store.counts import by_period, is_dated
-from afterwit.store.rows import Counts, ReleaseRow, Traffic, TurnRow
+from afterwit.store.rows import Counts, OfTurn, ReleaseRow, Traffic, TurnRow
 from afterwit.store.sql import total
-from afterwit.store.tables import occurrences, traffic, turns
+from afterwit.store.tables import issues, occurrences, traffic, turns
 
 ALL = "all"
 NO_VERDICT = "no verdict"
-"""The model read them, but could not tell or gave a reply of no use."""
+"""The model was asked, but refused, could not tell or gave a reply of no use."""
 FAILED_IN_TROUBLE = "failed in trouble"
 """A model or feedback failed them, and mining found trouble, behind which a silent fault may go unseen."""
 EXAMINED = "examined"
@@ -33,20 +33,22 @@ class TrafficChanges:
     def add(self, turn: TurnRow, sign: int = 1) -> None:
         """A `sign` of -1 takes it off again."""
         for subset in subsets_of(turn):
-            self._cell(subset, turn.agent, turn.version, turn.dated, turn.hour).add(turn, sign)
+            self.cell(subset, turn.agent, turn.version, turn.dated, turn.hour).add(turn, sign)
         if turn.policies:
             self._policies[turn.policies, turn.agent, turn.version, turn.dated, turn.hour] += sign
 
-    def _cell(self, subset: str, agent: str, version: str, dated: bool, hour: int) -> Traffic:
+    def cell(self, subset: str, agent: str, version: str, dated: bool, hour: int) -> Traffic:
         if (key := (subset, agent, version, dated, hour)) not in self._changes:
             self._changes[key] = Traffic(subset=subset, agent=agent, version=version, dated=dated, hour=hour)
         return self._changes[key]
 
     def save(self, db: Connection) -> None:
         # Most turns have the same results, so those are summed before they are taken apart.
+        groups = _merged_policies(db) if self._policies else []
         for (policies, agent, version, dated, hour), count in self._policies.items():
-            for subset in _policy_subsets(policies):
-                self._cell(subset, agent, version, dated, hour).turns += count
+            merged = (examined_by(group) for group in groups if was_examined_by(policies, group))
+            for subset in (*_policy_subsets(policies), *merged):
+                self.cell(subset, agent, version, dated, hour).turns += count
         sql.put(db, traffic, list(self._changes.values()), adding=True)
         lessened = {row.hour for row in self._changes.values() if row.turns <= 0}
         sql.delete_where(
@@ -79,13 +81,31 @@ def _policy_subsets(policies: str) -> Iterator[str]:
             yield examined_by(entry.partition(":")[0])
 
 
+def _merged_policies(db: Connection) -> list[str]:
+    merged = select(issues.c.examiner).where(issues.c.examiner.like("policy:%,%"))
+    return [each.removeprefix("policy:") for each in db.scalars(merged.distinct())]
+
+
+def count_merged_policies(db: Connection, group: str) -> None:
+    """Counts afresh the turns that any of them examined. Their own counts may overlap."""
+    db.execute(traffic.delete().where(traffic.c.subset == examined_by(group)))
+    place = turns.c["agent", "version", "dated", "hour"]
+    query = select(turns.c.policies, *place, func.count()).where(turns.c.policies != "")
+    changes = TrafficChanges()
+    for policies, *cell, count in db.execute(query.group_by(turns.c.policies, *place)).all():
+        if was_examined_by(policies, group):
+            changes.cell(examined_by(group), *cell).turns += count
+    changes.save(db)
+
+
 def examined_by(policy: str) -> str:
-    """A policy is named by its signature here."""
+    """A policy is named by its signature here. Merged ones have commas between theirs."""
     return f"examined by {policy}"
 
 
 def was_examined_by(policies: str | None, policy: str) -> bool:
-    return (policies or "").partition(f"{policy}:")[2].partition(" ")[0].endswith(f":{EXAMINED}")
+    entries = ((policies or "").partition(f"{each}:")[2] for each in policy.split(","))
+    return any(entry.partition(" ")[0].endswith(f":{EXAMINED}") for entry in entries)
 
 
 def of_policy(db: Connection, agent: str, policy: str) -> list[tuple[str, str, int, int]]:
@@ -175,6 +195,16 @@ def earlier_in_later_hours(
         query = select(*alike, func.count(number.distinct())).where(own, *slots).group_by(*alike)
         for *values, count in db.execute(query).all():
             yield TurnRow(number=0, digest=0, **dict(zip(names, values, strict=True))), count
+
+
+def troubled_with(db: Connection, issue_ids: list[str]) -> Iterator[tuple[OfTurn, int]]:
+    """The turns that have one of these issues and also show trouble, by what examined them."""
+    alike = turns.c["unread", "weight", "passed"]
+    having = turns.c.number.in_(select(occurrences.c.turn).where(occurrences.c.issue_id.in_(issue_ids)))
+    query = select(*alike, func.count()).where(having, turns.c.troubled).group_by(*alike)
+    rows: Sequence[Any] = db.execute(query).all()
+    for unread, weight, passed, count in rows:
+        yield OfTurn(unread=unread, weight=weight, passed=passed), count
 
 
 def releases(

@@ -172,3 +172,17 @@ def test_a_release_is_worse_for_more_violations_but_not_for_being_the_first_to_b
         return json.loads(fleet.run("report", "--releases", *releases, "--json").stdout)["verdict"]
 
     assert (verdict("0", "3"), verdict("3", "0"), verdict("2", "3")) == ("unclear", "unclear", "worse")
+
+
+@both_stores
+@pytest.mark.parametrize("before", [["old"], ["old", "new"]])
+def test_merged_policies_have_examined_each_turn_that_either_did_once(fleet, before):
+    fleet.learn(fleet.turns("2", [60, 10, 10, 10]), *(policy(name=name) for name in before))
+    fleet.learn(fleet.turns("2", [60, 10, 10, 10]), policy(name="new"))
+    fleet.learn(fleet.turns("2", [10, 10]))
+    first, *others = map(json.loads, fleet.run("issues", "list", "--json").stdout.splitlines())
+    for each in others:
+        assert fleet.run("issues", "merge", each["issue_id"], first["issue_id"]).returncode == 0
+    assert fleet.rates()["2"] == (10, 8, 0.25)
+    fleet.learn(fleet.turns("2", [10, 10]), policy(name="new"))
+    assert fleet.rates()["2"] == (12, 10, 0.2)

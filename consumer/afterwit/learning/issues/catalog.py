@@ -99,7 +99,7 @@ def issue_detail(store: Store, issue_id: str, trace_url: str | None = None) -> I
             if row.decision == "resolved"
             else None,
             agreement=agreement_of(db, row.turn_agent)
-            if "cause" in (row.kind, *merges.kinds_in(row.issue_id))
+            if "cause" in (row.kind, *(kind for kind, _ in merges.findings_in(row.issue_id)))
             else None,
             examples=[
                 example_of(each, trace_url) for each in best_examples(issue_rows.examples_of(db, members))

@@ -50,7 +50,7 @@ def resolve(
             issue.resolved_after = last_turn(db, StoreState(db))
             releases = releases_of(db, [issue.turn_agent])[issue.turn_agent]
             evidence = FixEvidence(db, issue, measures_of(db, [issue])[issue.issue_id], releases, Merges(db))
-            issue.baseline = msgspec.json.encode(evidence.before).decode()
+            issue.baseline = msgspec.json.encode(evidence.baseline()).decode()
             decision.make(issue, "resolved", version and f"in {version}", reason)
     return issue_detail(store, issue_id)
 

@@ -164,7 +164,7 @@ def _new_issue(sighting: Sighting, turn_agent: str) -> IssueRow:
         category=finding.category,
         title=title,
         words=words_of(finding.agent, sighting.subject, title),
-        examiner=examiner_for([finding.kind], finding.signature).name,
+        examiner=examiner_for([(finding.kind, finding.signature)]).name,
         # The first release's records have only the signature of its own recipe.
         claims_earlier=bool(sighting.failure and not sighting.failure.signature_v1),
     )

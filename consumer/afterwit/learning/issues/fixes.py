@@ -72,6 +72,10 @@ class FixEvidence:
             is_alike = kept.examiner == issue.examiner
             self.before = kept if is_alike else Sample(issue.examiner, kept.turns, kept.seen)
 
+    def baseline(self) -> Sample:
+        """All that a verdict needs of the turns before, for when they have left the window."""
+        return replace(self.before, masked=max(self.before.masked, self._masked[0]))
+
     @cached_property
     def comeback(self) -> tuple[str, Sample] | None:
         """Where the issue is back, and its turns there."""
@@ -110,9 +114,11 @@ class FixEvidence:
             if not has_gone(before, after):
                 lack = f" It was only ever found with feedback, by which it is {describe(after.published())}."
                 return self._fix("needs_more_turns", "The fix needs more turns with feedback", note=lack)
-        if self._after.examiner in (AUDIT, FEEDBACK) and (masked := self._masked()):
-            plain = replace(self.after, examined=max(self.after.found, self.after.examined - masked))
-            if not has_gone(self.before, plain):
+        if masked := self._masked[1]:
+            plain = replace(self.after, masked=masked).unmasked()
+            if not has_gone(self.before, replace(plain, unjudged=0)) or may_be_hidden(
+                self.baseline().unmasked(), plain
+            ):
                 lack = (
                     f" {masked:,} of those failed with a failed call, a loop or a bad end, which may hide it."
                 )
@@ -163,13 +169,16 @@ class FixEvidence:
                 lately = replace(Sample.of_counts(max(examined, found), found), examiner=examiner.name)
                 yield f"since {moment_of(hour * HOUR):%Y-%m-%d %H:%M} UTC", lately
 
-    def _masked(self) -> int:
-        """The examined turns since the fix whose failure was put down to other trouble, such as an outage."""
-        issue, subset = self._issue, traffic.FAILED_IN_TROUBLE
-        _, after = self._split(
-            pooled(issue, traffic.of_agents(self._db, issue.turn_agents, subset)), subset=subset
-        )
-        return sum(map(self._after.examiner.examined_in, after))
+    @cached_property
+    def _masked(self) -> tuple[int, int]:
+        """The examined turns before and after whose failure was put down to other trouble, as an outage."""
+        issue, examiner, subset = self._issue, self._after.examiner, traffic.FAILED_IN_TROUBLE
+        if examiner not in (AUDIT, FEEDBACK):
+            return 0, 0
+        cells = pooled(issue, traffic.of_agents(self._db, issue.turn_agents, subset))
+        before, after = (sum(map(examiner.examined_in, side)) for side in self._split(cells, subset=subset))
+        shown = traffic.troubled_with(self._db, self._merges.members(issue.issue_id))
+        return before - sum(count for turn, count in shown if examiner.has_examined(turn)), after
 
     def _successors(self) -> list[IssueRow]:
         """Like issues that have taken its place, since the fix or in the latest release."""

@@ -11,16 +11,16 @@ class Merges:
 
     def __init__(self, db: Transaction) -> None:
         merged = issue_rows.merges(db)
-        self._into = {issue_id: into for issue_id, _, into in merged}
-        self._merged_in: defaultdict[str, dict[str, str]] = defaultdict(dict)
-        for issue_id, kind, _ in merged:
-            self._merged_in[self.head(issue_id)][issue_id] = kind
+        self._into = {issue_id: into for issue_id, _, _, into in merged}
+        self._merged_in: defaultdict[str, dict[str, tuple[str, str]]] = defaultdict(dict)
+        for issue_id, kind, signature, _ in merged:
+            self._merged_in[self.head(issue_id)][issue_id] = kind, signature
 
     def merged(self) -> list[str]:
         return sorted(self._into)
 
-    def kinds_in(self, head: str) -> list[str]:
-        """Of the issues that count toward this one."""
+    def findings_in(self, head: str) -> list[tuple[str, str]]:
+        """The kinds and signatures of the issues that count toward this one."""
         return list(self._merged_in[head].values())
 
     def head(self, issue_id: str) -> str:

@@ -20,7 +20,7 @@ from afterwit.learning.rates import measures_of
 from afterwit.learning.releases import releases_of
 from afterwit.learning.window import DAY
 from afterwit.settings.lessons import LearningRules
-from afterwit.store import counts, history
+from afterwit.store import counts, history, traffic
 from afterwit.store import issues as issue_rows
 from afterwit.store.database import Store, Transaction
 from afterwit.store.rows import IssueRow, Tally
@@ -119,9 +119,11 @@ def _sum_up(db: Transaction, issues: list[IssueRow], merges: Merges) -> dict[str
         issue.releases = "\n".join(["", *versions, ""]) if versions else None
         if own:
             only_feedback = issue.reported == issue.seen and not any(row.audited for row in own)
-            issue.examiner = examiner_for(
-                [issue.kind, *merges.kinds_in(issue.issue_id)], issue.signature, only_feedback
-            ).name
+            findings = [(issue.kind, issue.signature), *merges.findings_in(issue.issue_id)]
+            examiner = examiner_for(findings, only_feedback)
+            if examiner.name != issue.examiner and examiner.policy and "," in examiner.policy:
+                traffic.count_merged_policies(db, examiner.policy)
+            issue.examiner = examiner.name
         if own and is_named(issue):
             issue.tool = counts.commonest_tool(db, merges.members(issue.issue_id), _TURNS_FOR_A_TOOL)
             issue.words = words_of(issue.agent, issue.tool or "", issue.title)

@@ -281,7 +281,8 @@ def _with_ids(turn: TurnRow, reflection: Reflection) -> tuple[int | None, int | 
 def turn_row(reflection: Reflection, number: int, digest: int, learned: float) -> TurnRow:
     # A model that could not tell has examined nothing.
     audit = None if reflection.verdict == "unclear" else reflection.audit
-    was_read = reflection.usage and reflection.usage.input_tokens
+    # Unlike an outage, a refusal may pick out the faulty turns.
+    was_asked = reflection.usage and (reflection.usage.input_tokens or reflection.usage.unanswered)
     time = time_of(reflection.timestamp, learned)
     return TurnRow(
         number=number,
@@ -304,7 +305,7 @@ def turn_row(reflection: Reflection, number: int, digest: int, learned: float) -
         policies=policies_of(reflection)
         if reflection.policies_checked or reflection.policies_unchecked
         else None,
-        verdict=reflection.verdict or ("unclear" if was_read else None),
+        verdict=reflection.verdict or ("unclear" if was_asked else None),
         saw_feedback=reflection.feedback is not None,
     )
 

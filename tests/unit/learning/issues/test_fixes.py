@@ -11,6 +11,7 @@ from tests.support.reflections import DAY, LESSON, START, failure, late_feedback
 
 HOUR = 3600
 CAUSE, REPORTED = (issue_id_of("support", each) for each in (REFUNDS, UNEXPLAINED))
+IN_TROUBLE = {"verdict": "failed", "outcome": "error"}
 WORKED, FAILED, OPEN = ("resolved", "worked"), ("regressed", "did_not_work"), ("resolved", "needs_more_turns")
 
 
@@ -144,7 +145,8 @@ def read_by_model(version, turns, odd=0, **fields):
         (30, {"source": "rules", "reason": "model_error"}, None),
         (30, AUDITED | UNTITLED, "fails for another reason"),
         (100, AUDITED | {"verdict": "failed", "outcome": "error"}, "100 of those failed with a failed call"),
-        (30, AUDITED | {"verdict": "failed", "outcome": "error"}, None),
+        (30, AUDITED | IN_TROUBLE, "30 of those failed with a failed call"),
+        (5, AUDITED | IN_TROUBLE, None),
         (5, AUDITED | {"verdict": "unclear"}, None),
     ],
 )
@@ -165,6 +167,18 @@ def test_a_model_that_was_always_as_unsure_does_not_hold_up_the_verdict(store, v
     resolve(store, CAUSE, "ada", version)
     learn(store, read_by_model("2", 140, 40, **unsure))
     assert outcome(store, CAUSE) == WORKED
+
+
+@pytest.mark.parametrize("version", ["2", None])
+@pytest.mark.parametrize(("named", "expected"), [({}, WORKED), (cause(), OPEN)])
+def test_failed_calls_that_always_came_with_the_cause_hide_it_and_others_do_not(
+    store, version, named, expected
+):
+    learn(store, read_by_model("0", 30, 30, **AUDITED | IN_TROUBLE | named))
+    learn(store, read_by_model("1", 70, 0 if named else 30, **AUDITED, **cause()))
+    resolve(store, CAUSE, "ada", version)
+    learn(store, read_by_model("2", 100, 30, **AUDITED | IN_TROUBLE))
+    assert outcome(store, CAUSE) == expected
 
 
 @pytest.mark.parametrize("mode", ["broke_rule", "wrong_action"])
