@@ -1,8 +1,8 @@
 """Runs each step of mining on a turn."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from functools import partial
-from typing import Any, Final
+from typing import Any, Final, cast
 
 from msgspec.structs import replace
 
@@ -14,7 +14,7 @@ from afterwit.mining.bounds import Names, ends, ends_within
 from afterwit.mining.calls.actions import Actions
 from afterwit.mining.calls.activity import UNNAMED, Activity, read_activity
 from afterwit.mining.calls.false_alarms import drop_false_alarms
-from afterwit.mining.calls.recovery import Setback, setbacks_of
+from afterwit.mining.calls.recovery import setbacks_of
 from afterwit.mining.calls.repeats import find_repeats
 from afterwit.mining.calls.results import FailureRules
 from afterwit.mining.detectors import chief_signature, detect
@@ -68,21 +68,33 @@ class Miner:
         return activity
 
     def mine(self, turn: Turn) -> MinedTurn:
+        steps = self.mine_in_steps(turn)
+        try:
+            while True:
+                next(steps)
+        except StopIteration as end:
+            return cast(MinedTurn, end.value)
+
+    def mine_in_steps(self, turn: Turn) -> Generator[None, None, MinedTurn]:
+        """Every turn yields at the same places, so that several can go through each step together."""
         name, redactor = self._name, self._redactor
         activity = self.activity_of(turn)
         agent, outcome = name(activity.agent or DEFAULT_AGENT), activity.outcome
+        yield
         if activity.failed or activity.unread or outcome == "error":
             redactor = activity.inform(redactor)
 
-        setbacks: list[Setback] = []
+        yield
+        setbacks = setbacks_of(activity, self._actions) if activity.failed else []
+        yield
         path: list[Failure] = []
         signature = None
         if activity.failed:
-            setbacks = setbacks_of(activity, self._actions)
             repairs = Repairs(turn, activity.calls, self._actions, redactor, self._excerpts != "off")
             path, chief = failure_path(turn, setbacks, agent, redactor, name, repairs)
             signature = chief.signature
 
+        yield
         loops: list[Loop] = []
         if repeats := find_repeats(activity.calls, turn.events):
             loops = [
@@ -104,6 +116,7 @@ class Miner:
             phrases=phrases_in(reply) if reply else [],
             redactor=redactor,
         )
+        yield
         found, ranked_by = detect(turn, seen, name), None
         priority = priority_of(sum([signal.weight for signal in found]))
         if signature is None and found:
@@ -115,6 +128,7 @@ class Miner:
             found, signature = as_reported(feedback, found, path, signature)
             priority = priority_of(sum(signal.weight for signal in found))
 
+        yield
         policies, broken = None, []
         if self.check_policies and (checks := self.check_policies(turn, activity, self)):
             policies = PolicyResults.of_checks(checks, activity, redactor, name)
@@ -123,6 +137,11 @@ class Miner:
         make_excerpt = None if self._excerpts == "off" else partial(self._excerpt, turn, activity, path)
         is_notable = self._excerpts == "all" or signature is not None or priority >= HIGH_PRIORITY or broken
         excerpt = make_excerpt(broken + found) if make_excerpt and is_notable else None
+        yield
+        worked = worked_in(activity.calls, self._actions, name)
+        yield
+        reflection_id = turn.reflection_id
+        yield
         version = as_text(activity.agent_version).strip()
         mined = MinedTurn(
             turn=turn,
@@ -131,7 +150,7 @@ class Miner:
             people=activity.people,
             policies=policies,
             make_excerpt=make_excerpt,
-            reflection_id=turn.reflection_id,
+            reflection_id=reflection_id,
             agent=agent,
             agent_version=name(version) if version else None,
             outcome=outcome,
@@ -147,7 +166,7 @@ class Miner:
             signals=found,
             failure_path=path,
             loops=loops,
-            worked=worked_in(activity.calls, self._actions, name),
+            worked=worked,
             lessons=lessons_of(activity.notes, name) if activity.notes else _NO_LESSONS,
             corrections=corrections,
             cut=activity.cut,
@@ -158,6 +177,7 @@ class Miner:
             ranker=ranked_by,
             signature=signature,
         )
+        yield
         return mined if signature is None else replace(mined, findings=work_out_findings(mined))
 
     def _excerpt(self, turn: Turn, activity: Activity, path: list[Failure], signals: list[Signal]) -> Excerpt:

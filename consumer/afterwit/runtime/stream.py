@@ -4,11 +4,12 @@ import asyncio
 import gc
 import logging
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import islice
 from typing import Final, Self
 
 from afterwit.contracts.dead_letter import LATE, DeadLetter
@@ -17,7 +18,6 @@ from afterwit.contracts.reflection import Reflection
 from afterwit.critique.judge import Judge, Pending
 from afterwit.critique.judgment import Judgment, reflection_of
 from afterwit.errors import Unreadable
-from afterwit.ingest.buffered import turns_of
 from afterwit.ingest.gaps import Gap, GapLog
 from afterwit.mining import MinedTurn, Miner, was_reported_failed
 from afterwit.mining.ranking import load_ranker
@@ -26,6 +26,7 @@ from afterwit.policies.loading import Policy, load_policies
 from afterwit.runtime.backlog import Backlog
 from afterwit.runtime.metrics import Metrics
 from afterwit.runtime.publishing import dead_letter, feedback_record
+from afterwit.runtime.reading import Reading, TurnReader
 from afterwit.settings.pipeline import PipelineSettings
 from afterwit.text.redaction import Redactor
 from afterwit.text.watched_file import WatchedFile
@@ -40,6 +41,7 @@ log = logging.getLogger(__name__)
 # Policies can take most of a second on one turn. After this much CPU, heartbeats get a moment to go out.
 _LONGEST_STRETCH: Final = 0.5
 _BREATH_SECONDS: Final = 0.01
+_REUSED_BYTES: Final = 16 << 20
 
 
 class Pipeline:
@@ -73,6 +75,8 @@ class Pipeline:
         # A batch makes thousands of objects and frees them again: frequent collections only rescan them.
         self._gc_thresholds = gc.get_threshold()
         gc.set_threshold(50_000)
+        # Once glibc has freed a block this large, it reuses smaller ones, where it would map each one anew.
+        bytes(_REUSED_BYTES)
         return self
 
     async def __aexit__(self, *exception: object) -> None:
@@ -145,7 +149,9 @@ class Stream:
         self._pipeline = pipeline
         self._topic = topic
         self._partition = partition
-        self._select = select
+        self._reader = TurnReader(pipeline.miner, topic, partition, select)
+        self._read_ahead: deque[Reading] = deque()
+        """One for each of the first buffers in `assembler.ended`."""
         self._judge = judge or pipeline.judge_in_time
         self._judging: set[Pending] = set()
 
@@ -230,9 +236,11 @@ class Stream:
         for buffer in assembler.ended:
             if backlog.pauses_reading or (until and done and time.thread_time() > until):
                 break
+            if not self._read_ahead:
+                self._read_ahead += self._reader.read_some(islice(assembler.ended, done, None))
             done += 1
             try:
-                self._reflect(buffer)
+                self._reflect(buffer, self._read_ahead.popleft())
             except Exception as error:
                 self._give_up(buffer, error)
             buffer.records = []
@@ -268,26 +276,21 @@ class Stream:
             else:
                 self._output.feedback.append((given.offset, record))
 
-    def _reflect(self, buffer: Buffer) -> None:
-        gaps: set[Gap] = set()
-        turns, left_out = turns_of(buffer, self._topic, self._partition, gaps)
+    def _reflect(self, buffer: Buffer, reading: Reading) -> None:
+        turns, gaps, mined = reading.turns, reading.gaps, reading.mined
         if gaps:
             self._output.counts.update({f"gap_{gap.kind}" for gap in gaps})
             for gap in sorted(gaps):
                 self._pipeline.gaps.warn(gap)
-        if left_out and isinstance(buffer, SpanBuffer):
+        if reading.left_out and isinstance(buffer, SpanBuffer):
             self.assembler.reject_as_late(buffer, buffer.records_outside({turn.turn_id for turn in turns}))
         if isinstance(buffer, SpanBuffer) and (feedback := buffer.feedback()):
             taken = {event.record for turn in turns for event in turn.events}
             self.assembler.feedback += [given for given in feedback if given.value not in taken]
-        mined = []
-        for turn in turns:
-            if self._select is not None and not self._select(buffer, turn):
-                continue
-            if turn.is_system:
-                self._output.counts["system"] += 1
-            else:
-                mined.append(self._pipeline.miner.mine(turn))
+        if reading.system_turns:
+            self._output.counts["system"] += reading.system_turns
+        if reading.error:
+            raise reading.error
         judgments = [self._judge(each) for each in mined]
         if len(ready := [each for each in judgments if isinstance(each, Judgment)]) == len(mined):
             self._release(buffer, mined, ready)

@@ -94,9 +94,9 @@ def test_a_small_backlog_still_gets_every_turn_its_critique(reflect):
 def test_a_defect_that_one_turn_brings_out_is_reported_and_spares_the_others(reflect, monkeypatch):
     from afterwit.mining import Miner
 
-    mine = Miner.mine
+    read = Miner.activity_of
     monkeypatch.setattr(
-        Miner, "mine", lambda self, turn: 1 / 0 if turn.ref.trace_id == "a" else mine(self, turn)
+        Miner, "activity_of", lambda self, turn: 1 / 0 if turn.ref.trace_id == "a" else read(self, turn)
     )
     code, out, err = reflect([*plain_turn("a"), *plain_turn("b")])
     assert (code, out.startswith("✓ b"), "ZeroDivisionError" in err) == (2, True, True)
