@@ -37,7 +37,9 @@ def user_of(span: RawSpan) -> str | None:
 
 
 def read_span(span: RawSpan) -> Reading:
-    names = (span.scope, *span.attributes, *dict(span.events))
+    names = [span.scope, *span.attributes]
+    for name, attributes in span.events:
+        names += (name, *attributes)
     conventions, frameworks = _spoken(frozenset(map(_speakers.__getitem__, names)))
     shared = _read(span, conventions)
     shared["follows_conventions"] = "messages" in shared

@@ -7,7 +7,7 @@ from afterwit.ingest.otlp.dialects.reading import Reading
 from afterwit.ingest.otlp.raw import RawSpan, as_dict, as_list, first
 from afterwit.text.values import unpacked
 
-MARKS: Final = ("gen_ai.", "pydantic_ai.", "all_messages_events.", "agent_name.")
+MARKS: Final = ("gen_ai.", "pydantic_ai.", "all_messages_events.", "agent_name.", "events.")
 
 ROLES: Final[dict[str, Role]] = {
     **dict.fromkeys(("invoke_agent", "invoke_workflow", "invoke_swarm", "invoke_graph"), "agent"),

@@ -50,7 +50,7 @@ class Reading(TypedDict, total=False):
 class Dialect(Protocol):
     @property
     def MARKS(self) -> tuple[str, ...]:  # noqa: N802
-        """It reads a span if the name of its scope, an attribute or an event begins with one of these."""
+        """It reads a span if the name of its scope, an event or an attribute begins with one of these."""
 
     def read(self, span: RawSpan) -> Reading: ...
 
