@@ -74,6 +74,7 @@ class SpanEvent(BaseModel):
     service_version: str | None = None
     session_id: str | None = None
     user_id: str | None = None
+    user_name: str | None = Field(None, description="Only so that it is masked wherever it recurs.")
     shown: list[str] = Field(default_factory=list, description="Lessons recalled in this span.")
     withheld: list[str] = Field(default_factory=list)
     text_versions: list[str] = Field(default_factory=list)

@@ -53,6 +53,8 @@ def interpret(span: RawSpan) -> SpanEvent:
         event.shown, event.withheld, event.text_versions = (_lessons(span.get(key)) for key in _LESSON_KEYS)
     if user := user_of(span):
         event.user_id = user
+    if "user.full_name" in span.attributes:
+        event.user_name = event_text(unquoted(span.get("user.full_name")))
     if role is None and _AGENT_WORDS.search(" ".join(span.attributes)):
         event.source, event.not_understood = span.scope, True
     if role in (None, "other"):

@@ -35,7 +35,7 @@ _LIST_LENGTH = 1_000
 # What a model was told usually repeats a tool span's result.
 _TOLD_LENGTH = 4_000
 _NAMES = (
-    *("service", "agent", "agent_version", "service_version", "session_id", "user_id"),
+    *("service", "agent", "agent_version", "service_version", "session_id", "user_id", "user_name"),
     *("tool", "call_id", "model", "finish_reason"),
 )
 _names_of = attrgetter(*_NAMES)

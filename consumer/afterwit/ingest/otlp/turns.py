@@ -28,6 +28,7 @@ _Placed = tuple[tuple[int, int, int], Document]
 
 _MOST_RECALLS = 1_000
 _MOST_UNREAD = 50
+_MOST_NAMES = 10
 # Frameworks take a structured reply as a call of one of these.
 _REPLY_TOOLS = frozenset({FINAL_ANSWER, "final_result"})
 
@@ -53,6 +54,7 @@ def turns_from_spans(records: list[bytes], gaps: set[Gap] | None = None) -> list
     # Nothing says whose spans were cut; the largest run is the likeliest.
     largest = max(runs, key=lambda run: len(run.nodes), default=None)
     users = [span for span in spans.values() if span.user_id][:_MOST_RECALLS]
+    names = sorted({span.user_name for span in spans.values() if span.user_name})[:_MOST_NAMES]
     strangers = [
         span for span in spans.values() if span.role == "other" and (span.unread or span.not_understood)
     ][:_MOST_RECALLS]
@@ -66,7 +68,8 @@ def turns_from_spans(records: list[bytes], gaps: set[Gap] | None = None) -> list
         # A lost start may have been any run's.
         its_cuts = [cut for cut in cuts if run is largest or "unread" in cut]
         its_recalls = recalls if len(runs) == 1 else _overlapping(run, recalls)
-        turns.append(_turn(run, its_cuts, its_recalls, _user(run, users), unread))
+        user = {"user_id": _user(run, users), "user_names": names}
+        turns.append(_turn(run, its_cuts, its_recalls, user, unread))
         run.run.unlink()
     return turns
 
@@ -107,7 +110,7 @@ def _turn(
     read: _ReadRun,
     cuts: list[Document],
     recalls: list[SpanEvent],
-    user: str | None,
+    user: Document,
     unread: list[tuple[SpanEvent, str]],
 ) -> list[Document]:
     run, nodes, calls = read
@@ -140,7 +143,7 @@ def _turn(
     return numbered_events(shared, documents)
 
 
-def _request_event(nodes: list[Node], models: list[Node], agent: str | None, user: str | None) -> Document:
+def _request_event(nodes: list[Node], models: list[Node], agent: str | None, user: Document) -> Document:
     first = nodes[0].span
     opening = [first, *(node.span for node in models[:1])]
     stated = next((span.request for span in opening if span.request and not span.request_is_inferred), None)
@@ -151,7 +154,7 @@ def _request_event(nodes: list[Node], models: list[Node], agent: str | None, use
         "instructions": _stated(own, "instructions"),
         "tools": unpacked(_stated([node.span for node in models[:1]] + own, "declared_tools")),
         "agent_version": _stated(own, "agent_version") or _stated(own, "service_version"),
-        "user_id": user,
+        **user,
         "history": _history([node.span for node in models]),
     }
     return with_added_fields(_event(events.REQUEST, first.start_ns, agent, text=stated, kind="user"), added)

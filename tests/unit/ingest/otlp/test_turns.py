@@ -294,3 +294,16 @@ def test_loops_show_through_wrappers_and_never_in_placeholders(hidden, loops):
         values = ("__REDACTED__", "__REDACTED__") if hidden else (arguments, result)
         trace.tool(run, 10 * n + 1, 10 * n + 2, "poll", None, *values)
     assert mine_records(span_records(trace.protobuf()))[0]["loops"] == loops
+
+
+def test_a_name_that_only_a_span_s_attribute_gives_is_masked_and_changes_no_id():
+    def reflection(attributes):
+        trace = Trace()
+        run = trace.agent(trace.span(None, 0, 99, attributes), 1, 90, output=says("Sorry, Nora."))
+        trace.tool(run, 2, 3, "book", error="no seat for Nora Quill")
+        (mined,) = mine_records(span_records(trace.protobuf()))
+        return mined
+
+    named, unnamed = reflection({"user.full_name": "Nora Quill"}), reflection({})
+    assert ("Nora" in json.dumps(named), "Nora" in json.dumps(unnamed)) == (False, True)
+    assert named["reflection_id"] == unnamed["reflection_id"]
