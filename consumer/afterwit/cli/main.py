@@ -115,9 +115,7 @@ def _run(name: str, words: list[str], owns_process: bool) -> int:
 
     name, command, words = _chosen(name, words)
     if owns_process:
-        # Modules live as long as the process, so collections need never search them for garbage.
-        gc.freeze()
-        gc.enable()
+        _prepare_memory()
     parser = argparse.ArgumentParser(
         prog=f"afterwit {name}",
         usage="%(prog)s [flags] " + _positionals(command.options),
@@ -130,6 +128,16 @@ def _run(name: str, words: list[str], owns_process: bool) -> int:
     result = command.run(options)
     code: int = asyncio.run(result) if inspect.iscoroutine(result) else result
     return code
+
+
+def _prepare_memory() -> None:
+    # Modules live as long as the process, so collections need never search them for garbage.
+    gc.freeze()
+    # A batch makes thousands of objects and frees them again: frequent collections only rescan them.
+    gc.set_threshold(50_000)
+    gc.enable()
+    # Once glibc has freed a block this large, it reuses smaller ones, where it would map each one anew.
+    bytes(16 << 20)
 
 
 def _positionals(options: type) -> str:

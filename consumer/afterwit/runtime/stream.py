@@ -1,7 +1,6 @@
 """Records in, reflections out: the path that `run`, `reflect` and `replay` share."""
 
 import asyncio
-import gc
 import logging
 import time
 from collections import Counter, deque
@@ -41,7 +40,6 @@ log = logging.getLogger(__name__)
 # Policies can take most of a second on one turn. After this much CPU, heartbeats get a moment to go out.
 _LONGEST_STRETCH: Final = 0.5
 _BREATH_SECONDS: Final = 0.01
-_REUSED_BYTES: Final = 16 << 20
 
 
 class Pipeline:
@@ -72,15 +70,9 @@ class Pipeline:
         self.follow_files()
 
     async def __aenter__(self) -> Self:
-        # A batch makes thousands of objects and frees them again: frequent collections only rescan them.
-        self._gc_thresholds = gc.get_threshold()
-        gc.set_threshold(50_000)
-        # Once glibc has freed a block this large, it reuses smaller ones, where it would map each one anew.
-        bytes(_REUSED_BYTES)
         return self
 
     async def __aexit__(self, *exception: object) -> None:
-        gc.set_threshold(*self._gc_thresholds)
         await self.judge.aclose()
 
     def follow_files(self) -> None:

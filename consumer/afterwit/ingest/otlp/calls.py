@@ -17,9 +17,10 @@ import re
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
-from dataclasses import dataclass
 from itertools import accumulate
 from operator import attrgetter
+
+import msgspec
 
 from afterwit.ingest.otlp.endings import best_error
 from afterwit.ingest.otlp.joining import fill_in
@@ -42,8 +43,7 @@ _REFUSAL = re.compile(
 _kind_of = attrgetter("role", "tool", "source")
 
 
-@dataclass(slots=True, eq=False)
-class SpanCall:
+class SpanCall(msgspec.Struct, eq=False):
     tool: str
     call_id: str | None
     arguments: str | None

@@ -1,7 +1,6 @@
 """Reads the messages that went into a span and came out of it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, Final
 
@@ -22,12 +21,11 @@ _RETOLD: Final = ("tool-call", "tool-response")
 _BLOCK_KEYS: Final = frozenset({"type", "text", "json", "toolUse", "toolResult", "reasoningContent"})
 
 
-@dataclass(slots=True)
-class Message:
+class Message(msgspec.Struct, gc=False):
     role: str
     text: str = ""
-    calls: list[RequestedCall] = field(default_factory=list)
-    results: list[CallResult] = field(default_factory=list)
+    calls: list[RequestedCall] = []
+    results: list[CallResult] = []
     finish_reason: str | None = None
     not_understood: NotUnderstood | None = None
 

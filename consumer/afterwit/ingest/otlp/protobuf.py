@@ -1,8 +1,11 @@
 """Decodes OTLP requests from protobuf."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache
+from typing import Any, TypeVar
 
+import msgspec
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.common.v1 import common_pb2
@@ -13,8 +16,11 @@ from opentelemetry.proto.trace.v1 import trace_pb2
 from afterwit.errors import Unreadable
 from afterwit.ingest.otlp.raw import STATUS_ERROR, RawLog, RawSpan, is_root
 
+T = TypeVar("T")
 
-def _with_bytes_for_strings(*names: str) -> list[Any]:
+
+@cache
+def _with_bytes_for_strings(name: str) -> Any:
     """Protobuf refuses a whole request for one string that is not UTF-8, unless it takes it for bytes."""
     pool = descriptor_pool.DescriptorPool()
     for module in (common_pb2, resource_pb2, trace_pb2, logs_pb2):
@@ -23,21 +29,15 @@ def _with_bytes_for_strings(*names: str) -> list[Any]:
             for field in message.field:
                 field.type = field.TYPE_BYTES if field.type == field.TYPE_STRING else field.type
         pool.Add(file)
-    return [message_factory.GetMessageClass(pool.FindMessageTypeByName(name)) for name in names]
-
-
-# These are the export requests' twins on the wire, and need no gRPC service definitions.
-_Traces, _Logs = _with_bytes_for_strings(
-    trace_pb2.TracesData.DESCRIPTOR.full_name, logs_pb2.LogsData.DESCRIPTOR.full_name
-)
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName(name))
 
 
 def read_protobuf(payload: bytes) -> list[RawSpan] | list[RawLog]:
     """Protobuf does not name its message, but a span has ids where a log record has times."""
-    traces = _parse(_Traces, payload)
-    spans = list(_spans(traces)) if traces else []
-    if not any(span.trace_id for span in spans) and (logs := _parse(_Logs, payload)):
-        records = list(_logs(logs))
+    # These are the export requests' twins on the wire, and need no gRPC service definitions.
+    traces, spans = _read(trace_pb2.TracesData, payload, _spans)
+    if not any(span.trace_id for span in spans):
+        _, records = _read(logs_pb2.LogsData, payload, _logs)
         if any(record.time_ns or record.trace_id for record in records):
             return records
     if traces is None:
@@ -47,18 +47,32 @@ def read_protobuf(payload: bytes) -> list[RawSpan] | list[RawLog]:
     return spans
 
 
-def _parse(message: Any, payload: bytes) -> Any:
-    try:
-        return message.FromString(payload)
-    except DecodeError:
-        return None
+def _read(kind: Any, payload: bytes, entries_of: Callable[[Any], Iterator[T]]) -> tuple[Any, list[T]]:
+    """The message, or None if it is not of this kind, and its entries."""
+    with suppress(DecodeError, UnicodeDecodeError):
+        message = kind.FromString(payload)
+        return message, list(entries_of(message))
+    with suppress(DecodeError):
+        message = _with_bytes_for_strings(kind.DESCRIPTOR.full_name).FromString(payload)
+        return message, _with_text(list(entries_of(message)))
+    return None, []
+
+
+def _with_text(value: Any) -> Any:
+    if isinstance(value, msgspec.Struct):
+        return type(value)(*_with_text(msgspec.structs.astuple(value)))
+    if isinstance(value, dict):
+        return dict(map(_with_text, value.items()))
+    if isinstance(value, list | tuple):
+        return type(value)(map(_with_text, value))
+    return value.decode("utf-8", "replace") if isinstance(value, bytes) else value
 
 
 def _spans(traces: Any) -> Iterator[RawSpan]:
     for resource in traces.resource_spans:
         about = _attributes(resource.resource.attributes)
         for scope in resource.scope_spans:
-            source = _text(scope.scope.name)
+            source = scope.scope.name
             for span in scope.spans[:]:
                 status = span.status
                 parent = span.parent_span_id.hex() if any(span.parent_span_id) else None
@@ -67,15 +81,15 @@ def _spans(traces: Any) -> Iterator[RawSpan]:
                     span_id=span.span_id.hex(),
                     parent_span_id=parent,
                     root=is_root(parent, span.kind, span.flags),
-                    name=_text(span.name),
+                    name=span.name,
                     start_ns=span.start_time_unix_nano,
                     end_ns=span.end_time_unix_nano,
                     failed=status.code == STATUS_ERROR,
-                    status_message=_text(status.message),
+                    status_message=status.message,
                     scope=source,
                     resource=about,
                     attributes=_attributes(span.attributes),
-                    events=[(_text(event.name), _attributes(event.attributes)) for event in span.events[:]],
+                    events=[(event.name, _attributes(event.attributes)) for event in span.events[:]],
                 )
 
 
@@ -87,24 +101,16 @@ def _logs(logs: Any) -> Iterator[RawLog]:
                     trace_id=record.trace_id.hex(),
                     span_id=record.span_id.hex(),
                     time_ns=record.time_unix_nano or record.observed_time_unix_nano,
-                    name=_text(record.event_name),
-                    scope=_text(scope.scope.name),
+                    name=record.event_name,
+                    scope=scope.scope.name,
                     attributes=_attributes(record.attributes),
                     body=_value(record.body),
                 )
 
 
-def _text(data: bytes) -> str:
-    return data.decode("utf-8", "replace")
-
-
 def _attributes(pairs: Any) -> dict[str, Any]:
-    # A long conversation's span has thousands, so this saves a call of `_text`, and a slice beats iterating.
-    return {
-        pair.key.decode("utf-8", "replace"): (value := pair.value).string_value.decode("utf-8", "replace")
-        or _value(value)
-        for pair in pairs[:]
-    }
+    # A long conversation's span has thousands, and a slice is quicker than iterating.
+    return {pair.key: (value := pair.value).string_value or _value(value) for pair in pairs[:]}
 
 
 def _value(value: Any) -> Any:
@@ -114,4 +120,4 @@ def _value(value: Any) -> Any:
     if kind == "kvlist_value":
         return _attributes(value.kvlist_value.values)
     plain = getattr(value, kind) if kind else None
-    return _text(plain) if isinstance(plain, bytes) else plain
+    return _with_text(plain) if isinstance(plain, bytes) else plain

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import msgspec
@@ -25,8 +24,7 @@ T = TypeVar("T")
 Lists = dict[str, dict[int, dict[str, Any]]]
 
 
-@dataclass(slots=True)
-class RawLog:
+class RawLog(msgspec.Struct, gc=False):
     trace_id: str
     span_id: str
     time_ns: int
@@ -36,8 +34,7 @@ class RawLog:
     body: Any
 
 
-@dataclass(slots=True)
-class RawSpan:
+class RawSpan(msgspec.Struct, gc=False):
     trace_id: str
     span_id: str
     parent_span_id: str | None
@@ -48,9 +45,9 @@ class RawSpan:
     failed: bool = False
     status_message: str = ""
     scope: str = ""
-    resource: dict[str, Any] = field(default_factory=dict)
-    attributes: dict[str, Any] = field(default_factory=dict)
-    events: list[tuple[str, dict[str, Any]]] = field(default_factory=list)
+    resource: dict[str, Any] = {}
+    attributes: dict[str, Any] = {}
+    events: list[tuple[str, dict[str, Any]]] = []
     is_log: bool = False
     _lists: Lists | None = None
 

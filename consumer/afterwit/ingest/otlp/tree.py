@@ -8,26 +8,25 @@ other libraries' spans make no turn. `session_id` is the session, conversation o
 
 from bisect import bisect_right
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from operator import attrgetter
+
+import msgspec
 
 from afterwit.ingest.otlp.span_event import SpanEvent
 
 
-@dataclass(slots=True, eq=False)
-class Node:
+class Node(msgspec.Struct, eq=False):
     """A span of an agent's work. Links pass over the spans of other libraries."""
 
     span: SpanEvent
     parent: "Node | None" = None
-    children: "list[Node]" = field(default_factory=list)
+    children: "list[Node]" = []
     agent: str | None = None
     # The tool or run that it works for: concurrent sub-agents differ in this.
     owner: "Node | None" = None
 
 
-@dataclass(slots=True)
-class Run:
+class Run(msgspec.Struct):
     """The spans of one turn. `top` is None if the run's own span never came."""
 
     turn_id: str

@@ -16,6 +16,8 @@ _LIST_TAGS: Final = (0x0A, 0x12, 0x12)
 
 def has_more_entries(payload: bytes, most: int) -> bool:
     """Also true of a flood of resources or scopes. Junk is left for the decoder to name."""
+    if len(payload) <= 2 * most:
+        return False  # The smallest entry takes two bytes.
     entries = 0
     with suppress(IndexError, KeyError):
         for fields, is_entry in enumerate(_protobuf_fields(memoryview(payload))):

@@ -29,6 +29,8 @@ TOO_SLOW: Final = "the request did not arrive whole and in time"
 _MOST_REQUESTS: Final = 64
 _MOST_BYTES_HELD: Final = 2 * MAX_REQUEST_BYTES
 _MOST_ENTRIES: Final = 100_000
+# So little takes milliseconds, and a thread would add a fifth to that.
+_QUICKLY_READ_BYTES: Final = 128 << 10
 
 
 class Refusal(Exception):
@@ -84,14 +86,17 @@ class Intake:
         if self._held.total() > max(_MOST_BYTES_HELD, self._held[id(request)]):
             raise Refusal(503, "too much data is in progress")
 
-    async def take(self, request: object, signal: str, unpack: Callable[[], bytes]) -> Message:
+    async def take(
+        self, request: object, signal: str, body: bytes, unpack: Callable[[bytes], bytes] | None = None
+    ) -> Message:
         """Returns the response, once the request's spans or logs are safe."""
         if signal == "metrics":
             # Exporters send these to the same endpoint, and would log an error for each batch.
             return _response(signal, 0)
         try:
             async with self._unpacking:
-                records, rejected = await asyncio.to_thread(lambda: _read(unpack()))
+                is_quick = unpack is None and len(body) <= _QUICKLY_READ_BYTES
+                records, rejected = _read(body) if is_quick else await asyncio.to_thread(_read, body, unpack)
                 self.hold(request, sum(len(record) for _, record in records))
             return _response(signal, rejected + ((await self._deliver(records) or 0) if records else 0))
         except Unreadable as problem:
@@ -100,7 +105,8 @@ class Intake:
             raise Refusal(503, str(problem)) from None
 
 
-def _read(payload: bytes) -> OtlpRequest:
+def _read(body: bytes, unpack: Callable[[bytes], bytes] | None = None) -> OtlpRequest:
+    payload = unpack(body) if unpack else body
     if has_more_entries(payload, _MOST_ENTRIES):
         raise Refusal(413, f"the request has over {_MOST_ENTRIES:,} spans or logs; send smaller batches")
     return read_request(payload)

@@ -49,7 +49,7 @@ async def _export(intake: Intake, reading: asyncio.Semaphore, signal: str, _: ob
             intake.admit(dict(call.invocation_metadata()).get("authorization", ""))
             payload = await _message(reading, call)
             intake.hold(call, len(payload))
-            return (await intake.take(call, signal, lambda: payload)).SerializeToString()
+            return (await intake.take(call, signal, payload)).SerializeToString()
     except Refusal as refusal:
         call.set_code(_CODES[refusal.status])
         call.set_details(str(refusal))

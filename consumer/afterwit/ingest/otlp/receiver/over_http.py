@@ -32,8 +32,8 @@ async def _handle(intake: Intake, request: web.Request) -> web.Response:
             intake.admit(request.headers.get("Authorization", ""))
             _check_headers(intake, request)
             body = await _body(intake, request)
-            unpack = partial(_unpacked, body, _encoding(request))
-            response = await intake.take(request, request.match_info["signal"], unpack)
+            unpack = None if (encoding := _encoding(request)) == "identity" else partial(_unpacked, encoding)
+            response = await intake.take(request, request.match_info["signal"], body, unpack)
     except Refusal as refusal:
         return _failure(request, refusal)
     if request.content_type == _JSON:
@@ -72,11 +72,11 @@ def _encoding(request: web.Request) -> str:
     return request.headers.get("Content-Encoding", "").strip().lower() or "identity"
 
 
-def _unpacked(body: bytes, encoding: str) -> bytes:
+def _unpacked(encoding: str, body: bytes) -> bytes:
     try:
         if encoding == "gzip":
             body = gzip.GzipFile(fileobj=io.BytesIO(body)).read(MAX_REQUEST_BYTES + 1)
-        elif encoding == "deflate":
+        else:
             body = zlib.decompressobj().decompress(body, MAX_REQUEST_BYTES + 1)
     except (OSError, EOFError, zlib.error):
         raise Refusal(400, f"the body is not valid {encoding} data") from None
