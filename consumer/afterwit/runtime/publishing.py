@@ -79,6 +79,7 @@ def feedback_record(
     """The record of a `feedback_received` event. Raises `Unreadable`."""
     envelope, event = read_envelope(event)
     feedback = read_feedback(read_event(event), redactor.knowing([event]), scales)
+    feedback.comment = feedback.comment and redactor.apart_from_its_turn(feedback.comment)
     stated = epoch_seconds(envelope.timestamp)
     seconds = received_at if stated is None else stated
     # With no time of its own, only its place tells a word from the same word given again later.
@@ -104,7 +105,8 @@ def dead_letter(
 
     def sample(data: bytes, characters: int) -> str:
         # Far more than is kept, so that a secret which straddles the cut is still recognised.
-        return redactor.clip(data[: 32 * characters].decode(errors="replace"), characters)
+        start = redactor.clip(data[: 32 * characters].decode(errors="replace"), characters)
+        return redactor.apart_from_its_turn(start)
 
     return DeadLetter(
         topic=topic,

@@ -14,7 +14,7 @@ import re2
 
 from afterwit.text.common_words import is_common
 from afterwit.text.redaction.names import ORDINARY_WORDS
-from afterwit.text.redaction.rule import OPTIONS
+from afterwit.text.redaction.rule import MARK, OPTIONS
 
 Kind = Literal["NAME", "ADDRESS", "POSTCODE", "BIRTH DATE", "NUMBER"]
 PLACEHOLDER: Final = re.compile(rf"\[(?:{'|'.join(get_args(Kind))}) \d+\]")
@@ -49,7 +49,43 @@ _FIELDS: Final = {
     "BIRTH DATE": _BIRTH,
     "role": f"{_PERSON}s?|i am|i['\u2019]m",
 }
-_KEYS: Final = {field: keys.replace("_", "[_ -]?") for field, keys in _FIELDS.items()}
+# German, Dutch, French, Spanish, Portuguese, Italian, Polish, Russian, Chinese, Japanese and Korean.
+_OTHER_PERSON: Final = "(?:kunden?|klant|cliente?|usu[aá]rio|utente|pa[cz]iente|passager|pasajero|titular)"
+_IN_OTHER_LANGUAGES: Final = {
+    "name": (
+        "(?:vor|nach|familien)name|(?:voor|achter)naam|pr[eé]noms?|nom_de_famille|apellidos?|sobrenome"
+        "|cognome|\\bimi[eę]|nazwisko|фамилия|отчество|фио|姓名|氏名|성명"
+    ),
+    "full_name": (
+        f"(?:nombre|nome?)_(?:complet[o]?|(?:d[eou]l?_)?{_OTHER_PERSON})|{_OTHER_PERSON}_(?:name|naam)"
+    ),
+    "ADDRESS": "stra(?:ss|ß)e|anschrift|adres(?:se)?|straat|direcci[oó]n|domicilio|\\bcalle|endere[cç]o"
+    "|logradouro|indirizzo|ulica|адрес|地址|住所|주소",
+    "POSTCODE": "\\bplz|postleitzahl|c[oó]d(?:e|igo|ice)_postale?|\\bcep|kod_pocztowy|邮编|郵便番号",
+    "NUMBER": (
+        "(?:konto|ausweis|pass|versicherungs|rekening)nummer|\\b(?:bsn|dni|nif|curp|cpf|pesel)|pas+aporte?"
+        "|passeport|codice_fiscale|n[uú]m[eé]ro_de_(?:compte|cuenta|conta)|паспорт|身份证号?"
+    ),
+    "BIRTH DATE": (
+        "geburts(?:datum|tag)|geboortedatum|naissance|nas?cimi?ento|nascita|urodzenia|рождения"
+        "|出生日期|生年月日|생년월일"
+    ),
+}
+
+
+def _spelled(keys: str) -> str:
+    """With any joint, and with each letter also as JSON escapes it."""
+
+    def or_escaped(found: re.Match[str]) -> str:
+        return rf"(?:{found[0]}|\\+u{ord(found[0].rstrip(']')[-1]):04x})"
+
+    return re.sub(r"\[\w[^\x00-\x7f]\]|[^\x00-\x7f]", or_escaped, keys.replace("_", "[_ -]?"))
+
+
+_KEYS: Final = {
+    field: _spelled("|".join(filter(None, (keys, _IN_OTHER_LANGUAGES.get(field)))))
+    for field, keys in _FIELDS.items()
+}
 # As in `{"field": "dob", "value": …}`.
 _THEN_VALUE: Final = r""",\s*\\*["'](?:value|answer)\\*["']:"""
 _JOINT: Final = rf"""["'*]*(?: ?[:=>]\** ?\**|{_THEN_VALUE} ?| is:? | )"""
@@ -58,10 +94,13 @@ _STREET: Final = (
     r"\d{1,5} (?:[A-Z][a-z]+ ){1,3}"
     r"(?:Street|St|Avenue|Ave|Road|Rd|Drive|Lane|Boulevard|Blvd|Court|Place|Way|Crescent|Terrace|Parkway|Highway)\b"
 )
-_BARE_NAME: Final = r"""(?:(?:^|- |\\n|["'\n*])(?:display_?)?name["'*\\]*:|<name>|[( ]name=)"""
+_BARE_NAME: Final = (
+    r"""(?:(?:^|- |\\n|["'\n*])(?:(?:display_?)?name|nombre|nome?|naam)["'*\\]*:|<name>|[( ]name=)"""
+)
 _OF_A_PERSON: Final = (
     r"""(?:^|- |\\n|["'\n*<]|, )"""
     r"(?:(?:e-?mail|phone|mobile|address|street|dob|birth|date_?of_?birth|gender)\w*"
+    r"|(?:t(?:e|é|\\+u00e9)l(?:e|é|\\+u00e9)(?:f|ph)on|correo|apellido|cognome|pr(?:e|é|\\+u00e9)nom)\w*"
     rf"""|{_PERSON}_?id)["'*\\]*[:=>]"""
 )
 _OF_A_PRODUCT = re.compile(r"""(?i)["'](?:\w*price|sku|quantity)["']:""")
@@ -103,11 +142,12 @@ _next_heading = re2.compile(
     ).encode(),
     OPTIONS,
 ).finditer
+# These take long to compile, so `re` is left to do that when one is first used.
 _COLUMNS: Final = {
-    field: re.compile(rf"(?i)(?:\w+[_ ])?(?:{keys})")
+    field: rf"(?i)(?:\w+[_ ])?(?:{keys})"
     for field, keys in (_KEYS | {"full_name": _KEYS["full_name"] + "|name"}).items()
 }
-_FIELD = re.compile(
+_FIELD: Final = (
     "(?i:" + "|".join(f"({keys})" for keys in _KEYS.values()) + rf"""){_JOINT}({_QUOTED}|[^\n"{{}}<|]+)"""
 )
 _NAME_FIELD = re.compile(
@@ -120,7 +160,19 @@ _WORD: Final = r"[^\W\d_](?:['\u2019-]?(?>[^\W\d_]|[\u0300-\u036f\u0900-\u0e7f])
 _NAME = re.compile(rf"{_WORD}(?:\.?,? {_WORD}){{0,4}}\.?")
 _LOGIN = re.compile(r"((?=[a-z]*[aeiouy])[a-z]{2,}[_.][a-z]{2,})[_.]?\d*\b")
 _NO_NAME = re.compile(f"{_PERSON}|cust|usr|acct|test|demo|admin|anon|id")
-_NUMBER = re.compile(r"(?=(?:[ A-Z-]*\d){2})[A-Z\d][A-Za-z\d-]*(?: (?=[A-Z]*\d|[A-Z]{4} \d)[A-Z\d-]+)*")
+_NUMBER = re.compile(
+    r"(?=(?:[ A-Z-]*\d){2})[A-Z\d](?:[A-Za-z\d-]|\.(?=\d{3}[.-]))*(?: (?=[A-Z]*\d|[A-Z]{4} \d)[A-Z\d-]+)*"
+)
+_WHOLE_WORD = re.compile(r"(?:(?<![\w\\])|(?<=\\[nrt]))[^\W\d_]{2,}\b")
+_ENDS_A_SENTENCE = re.compile(r"""(?:^|(?<![MD]r)(?<!Ms)(?<!Mrs)[.!?] |["\n]|\\n)\Z""")
+_FOLLOWS_A_NAME = re.compile(
+    r"""[,"\\]|['\u2019]s\b| (?:[A-Z][a-z]|(?:is|was|has|had|did|does|got|said|says|wants|and|\w+ed)\b)"""
+)
+# What complaints are about, beside everyday English.
+_TOPIC = re.compile(
+    "(?:Advice|Booking|Bot|Cancellation|Charge|Chat|Delivery|Discount|Fee|Flight|Invoice|Item|Language|Money"
+    "|Refund|Reservation|Shipping|Sorry|Ticket|Tone)s?"
+)
 _LONGEST: Final = 400
 _LONGEST_TABLE: Final = 50_000
 _MOST_FIELDS: Final = 2000
@@ -133,12 +185,25 @@ def personal_data_in(data: bytes) -> tuple[list[tuple[Kind, str]], bool]:
     return [found for field in given for found in _read(*field)], len(fields) < _MOST_FIELDS
 
 
+def without_likely_names(text: str) -> str:
+    """For a text that comes apart from its turn, whose people are not known. Places and brands go too."""
+
+    def unless_a_word(word: re.Match[str]) -> str:
+        before = text[max(0, word.start() - 5) : word.start()]
+        # Any word has a capital where a sentence opens, so there it must also read as a name.
+        opens = _ENDS_A_SENTENCE.search(before) and not _FOLLOWS_A_NAME.match(text, word.end())
+        is_word = opens or not word[0].istitle() or is_common(word[0].lower()) or _TOPIC.fullmatch(word[0])
+        return word[0] if is_word else MARK
+
+    return _WHOLE_WORD.sub(unless_a_word, text)
+
+
 def _fields_in(data: bytes) -> Iterator[tuple[str, str]]:
     for place in _next_place(data):
         start, end = place.span()
         if data[start : start + 1].isdigit():
             yield "ADDRESS", data[start:end].decode()
-        elif field := _FIELD.match(_unescaped(data[start : end + _LONGEST])):
+        elif field := re.match(_FIELD, _unescaped(data[start : end + _LONGEST])):
             *keys, value = field.groups()
             name = next(name for name, key in zip(_FIELDS, keys, strict=True) if key)
             for item in re.findall(_QUOTED, value[1:]) if value.startswith("[") else [value]:
@@ -169,7 +234,8 @@ def _cells_under(data: bytes, start: int, end: int) -> Iterator[tuple[str, str]]
     if len(columns) < 2 or any(column.count(" ") > 2 for column in columns):
         return
     fields = [
-        next((field for field, keys in _COLUMNS.items() if keys.fullmatch(each)), None) for each in columns
+        next((field for field, keys in _COLUMNS.items() if re.fullmatch(keys, each)), None)
+        for each in columns
     ]
     rows = re.sub(_NEXT_ROW, "\n", _unescaped(data[end : end + _LONGEST_TABLE]))
     for row in rows.strip().splitlines():
@@ -212,7 +278,9 @@ def _read(field: str, given: str) -> Iterator[tuple[Kind, str]]:
         yield "BIRTH DATE", re.sub(r"^[a-z.]+\(", "", value)[:40]  # As in `date(1984, 3, 9)`.
     elif field == "ADDRESS":
         value = value if is_quoted else re.split(r"[,;]|\.(?!\S)", value)[0]
-        is_postal = " " in value and (is_quoted or value[:1].isdigit()) and "@" not in value
+        is_postal = (
+            (" " in value or not value.isascii()) and (is_quoted or value[:1].isdigit()) and "@" not in value
+        )
         if is_postal and not all(map(is_common, value.lower().split())):
             yield "ADDRESS", value
     elif (number := _NUMBER.match(value.upper() if is_quoted else value)) and len(number[0]) >= 4:

@@ -17,6 +17,7 @@ from afterwit.errors import Stop
 from afterwit.text.redaction.named import NAMED_RULES
 from afterwit.text.redaction.names import ORDINARY_WORDS, holds, names_next_item
 from afterwit.text.redaction.people import People
+from afterwit.text.redaction.personal_fields import without_likely_names
 from afterwit.text.redaction.rule import MARK, MARK_BYTES, OPTIONS, Rule, Span
 from afterwit.text.redaction.shaped import SHAPED_RULES, is_card_number
 
@@ -96,6 +97,9 @@ class Redactor:
     def unmasked(self, text: str) -> str:
         """For a model's answer that goes back to the agent, which must not copy a placeholder."""
         return self._people.restored(text) if self._people else text
+
+    def apart_from_its_turn(self, redacted: str) -> str:
+        return without_likely_names(redacted) if self._masks_people else redacted
 
     def of_secrets_only(self) -> "Redactor":
         if self._people is None:

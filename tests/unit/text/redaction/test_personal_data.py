@@ -8,11 +8,11 @@ from afterwit.critique.prompt import Prompt
 from afterwit.errors import Unreadable
 from afterwit.mining import Miner
 from afterwit.mining.findings import earlier_signatures
-from afterwit.runtime.publishing import dead_letter
+from afterwit.runtime.publishing import dead_letter, feedback_record
 from afterwit.settings.mining import MiningSettings
 from afterwit.settings.prompt import PromptSettings
 from afterwit.settings.redaction import RedactionSettings
-from afterwit.text.redaction import Redactor
+from afterwit.text.redaction import PLACEHOLDER, Redactor
 from afterwit.turns.records import PlainRecord
 from tests.support.mining import MINER, call, failed_call, mine, reply, turn_of
 
@@ -233,3 +233,50 @@ PIECES += ["May", "1984", "03", "\\ud83d", "\\u00e9", *"\"':,|\r\0 .-_/[]{}\\\n"
 @given(st.lists(st.sampled_from(PIECES), max_size=25).map("".join))
 def test_any_text_can_be_masked(text):
     assert len(Redactor().knowing([text, f'"first_name": "{text}"', NORA]).clip_middle(text, 20)) <= 20
+
+
+@pytest.mark.parametrize(
+    ("comment", "expected"),
+    [
+        ("Nora Quill was charged twice.", "# # was charged twice."),
+        (
+            "Rude reply. Nora asked for order A17, and Mr. Quill too",
+            "Rude reply. # asked for order A17, and #. # too",
+        ),
+        ("It lost José's bag\nZoë, who waited, left", "It lost #'s bag\n#, who waited, left"),
+        (
+            "Refunded twice. Wrong seat: TimeoutError, HTTP 500",
+            "Refunded twice. Wrong seat: TimeoutError, HTTP 500",
+        ),
+        ("Tone was rude. Refund was late.", "Tone was rude. Refund was late."),
+    ],
+)
+def test_what_may_be_a_name_goes_from_late_feedback_and_from_a_dead_letter(comment, expected):
+    event = {"trace_id": "t", "operation": "feedback_received", "passed": False, "comment": comment}
+    value, expected = json.dumps(event, ensure_ascii=False).encode(), expected.replace("#", "[REDACTED]")
+    assert feedback_record(value, Redactor()).comment == expected
+    assert feedback_record(value, Redactor(masks_people=False)).comment == comment
+    letter = dead_letter("traces", 0, PlainRecord(0, 0, value), Unreadable("late", ""), Redactor())
+    assert json.loads(letter.value) == event | {"comment": expected}
+
+
+@pytest.mark.parametrize("escaped", [False, True])
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"Vorname": "Jörg", "Nachname": "Brandt", "Straße": "Lindenweg 5", "Geburtsdatum": "09.03.1984"},
+        {"prénom": "Anaïs", "nom": "Roux", "adresse": "3 rue Haute", "date_de_naissance": "09/03/1984"},
+        {"nombre": "Inés", "apellidos": "Vidal Soto", "dirección": "Calle Mayor 3", "dni": "12345678Z"},
+        {"nomeCompleto": "Rui Alves", "endereço": "Rua Nova 8", "cpf": "123.456.789-09"},
+        {"фамилия": "Орлова", "адрес": "ул. Мира 4", "дата_рождения": "09.03.1984"},
+        {"姓名": "王小明", "地址": "北京市朝阳区建国路88号", "出生日期": "1984-03-09"},
+    ],
+)
+def test_fields_in_other_languages_are_masked(fields, escaped):
+    found = json.loads(masked(json.dumps(fields, ensure_ascii=escaped)))
+    assert [value for value in found.values() if not PLACEHOLDER.fullmatch(value)] == []
+
+
+def test_a_product_s_name_in_another_language_stays():
+    text = '{"nombre": "Silla Roja", "precio": 40, "nome": "Mesa Azul", "recall": "true"}'
+    assert masked(text) == text
