@@ -115,6 +115,19 @@ def read_envelope(record: bytes) -> tuple[Envelope, bytes]:
     return _decode_envelope(record), record
 
 
+def plain_envelopes(records: list[bytes], most_bytes: int) -> list[Envelope] | None:
+    """As `read_envelope`, without a call for each. None unless all are in normal form and within the size."""
+    long = [record for record in records if len(record) >= 2 * MAX_DEPTH]
+    if max(map(len, long or records), default=0) > most_bytes:
+        return None
+    try:
+        envelopes = list(map(_decode_envelope, records))
+    except _DECODE_ERRORS:
+        return None
+    is_lower = all(map(str.islower, {envelope.operation for envelope in envelopes}))
+    return envelopes if is_lower and all(map(is_shallow, long)) else None
+
+
 def is_shallow(record: bytes) -> bool:
     """Whether this JSON nests no deeper than `MAX_DEPTH`."""
     # Few brackets rule out deep nesting. `replace` counts them four times as fast as `count`.

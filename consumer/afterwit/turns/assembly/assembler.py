@@ -2,7 +2,8 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
+from itertools import repeat
 
 from afterwit.contracts.dead_letter import LATE
 from afterwit.contracts.events import FEEDBACK, REPLY, REQUEST, SPAN
@@ -15,11 +16,17 @@ from afterwit.turns.assembly.spans import SpanBuffer, read_links
 from afterwit.turns.assembly.timeouts import Timeouts
 from afterwit.turns.assembly.window import Arrival, Key, RepeatWindow
 from afterwit.turns.checkpoint import Checkpoint
-from afterwit.turns.events import OWN_OPERATIONS, Envelope, Event, read_envelope
+from afterwit.turns.events import OWN_OPERATIONS, Envelope, Event, plain_envelopes, read_envelope
 from afterwit.turns.records import PlainRecord, Record
 
 _NEEDS_A_LOOK = frozenset({REQUEST, REPLY, SPAN, FEEDBACK, *OWN_OPERATIONS})
 _CAME_LATE = "it came after its turn had ended"
+
+
+def _read_within(most_bytes: int, value: bytes) -> tuple[Envelope, bytes]:
+    if len(value) > most_bytes:
+        raise Unreadable("too_large", f"{len(value)} bytes; --max-record-bytes is {most_bytes}")
+    return read_envelope(value)
 
 
 class Assembler:
@@ -80,8 +87,8 @@ class Assembler:
     def buffers(self) -> list[Buffer]:
         return list(self._open.values())
 
-    def add(self, records: Iterable[Record], now: float) -> None:
-        """The hot loop: most events only join their turn, and take no call beyond the parser's."""
+    def add(self, records: Sequence[Record], now: float) -> None:
+        """The hot loop: most events only join their turn, and take no call."""
         settings, clock, open_buffers = self._settings, self._clock, self._open
         max_record, max_bytes = int(settings.max_record_bytes), int(settings.max_turn_bytes)
         max_events = settings.max_turn_events
@@ -89,8 +96,10 @@ class Assembler:
         restoring, until_sample, offset = self._restoring, self._until_sample, self.position - 1
         time, highest, seen = clock.latest, clock.highest, max(clock.highest, clock.now)
         self._batches_behind += 1
-        for record in records:
-            offset, value = record.offset, record.value or b""
+        values = [record.value or b"" for record in records]
+        envelopes = plain_envelopes(values, max_record) or repeat(None)
+        for record, value, envelope in zip(records, values, envelopes, strict=False):
+            offset = record.offset
             if restoring is not None and offset >= restoring.position:
                 self._finish_restoring()
                 restoring, events = None, 0
@@ -105,9 +114,8 @@ class Assembler:
                 self._expire(offset)
                 highest, seen = clock.highest, max(clock.highest, clock.now)
             try:
-                if len(value) > max_record:
-                    raise Unreadable("too_large", f"{len(value)} bytes; --max-record-bytes is {max_record}")
-                envelope, value = read_envelope(value)
+                if envelope is None:
+                    envelope, value = _read_within(max_record, value)  # noqa: PLW2901
                 key = envelope.trace_id if envelope.turn_id is None else (envelope.trace_id, envelope.turn_id)
                 buffer = open_buffers.get(key)
                 plain = not (
