@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from operator import attrgetter
 from typing import Any, Final
 
 from afterwit.contracts.critique import Critique
@@ -52,43 +53,18 @@ def reflection_of(mined: MinedTurn, judgment: Judgment = CLEAN) -> Reflection:
         signals.append(judgment.cause)
         if excerpt is None and mined.make_excerpt:
             excerpt = mined.make_excerpt(signals)
-    fields = {
-        "reflection_id": mined.reflection_id,
-        "agent": mined.agent,
-        "agent_version": mined.agent_version,
-        "outcome": mined.outcome,
-        "timestamp": None if time is None else datetime.fromtimestamp(time, UTC),
-        "turn_id": mined.turn_id,
-        "session_id": mined.session_id,
-        "user_digest": mined.user_digest,
-        "session_digest": mined.session_digest,
-        "telemetry_ref": mined.turn.ref,
-        "findings": mined.findings,
-        "unread": mined.unread,
-        "events": len(mined.turn.events) + (mined.cut.events if mined.cut else 0),
-        "tool_calls": mined.tool_calls,
-        "failures": mined.failures,
-        "priority": mined.priority,
-        "signals": signals,
-        "failure_path": mined.failure_path,
-        "loops": mined.loops,
-        "worked": mined.worked,
-        "lessons": mined.lessons,
-        "corrections": mined.corrections,
-        "cut": mined.cut,
-        "feedback": mined.feedback,
-        "spent": mined.spent,
-        "excerpt": excerpt,
-        "redaction": mined.redaction,
-        "ranker": mined.ranker,
-        "signature": judgment.signature or mined.signature,
-        "usage": judgment.usage,
-        "audit": judgment.audit,
-    }
+    fields = _CLEAN_FIELDS.copy()
+    fields.update(zip(_MINED_NAMES, _mined_values(mined), strict=True))
+    fields["timestamp"] = None if time is None else datetime.fromtimestamp(time, UTC)
+    fields["telemetry_ref"] = mined.turn.ref
+    fields["events"] = len(mined.turn.events) + (mined.cut.events if mined.cut else 0)
     if judgment is not CLEAN or mined.unread:
         fields |= judged_fields(judgment, mined.unread)
-    # Each part has been validated already, and a copy takes half the work of doing that again.
-    reflection = _CLEAN_REFLECTION.model_copy(update=fields)
+        fields |= {"signals": signals, "excerpt": excerpt, "usage": judgment.usage, "audit": judgment.audit}
+        fields["signature"] = judgment.signature or mined.signature
+    # Each part has been validated already, so the whole is put together as `pickle` would do it.
+    reflection = Reflection.__new__(Reflection)
+    reflection.__setstate__(_NO_EXTRAS | {"__dict__": fields, "__pydantic_fields_set__": _STATED.copy()})
     if judgment.cause or reflection.signature != mined.signature:
         reflection.findings = work_out_findings(reflection)
     if reflection.verdict == "passed" and not reflection.findings:
@@ -138,6 +114,12 @@ def judged_fields(judgment: Judgment, unread: str | None = None) -> dict[str, An
     }
 
 
-_CLEAN_REFLECTION: Final = Reflection(
-    reflection_id="", outcome="replied", telemetry_ref=TelemetryRef(trace_id=""), **judged_fields(CLEAN)
+_MINED_NAMES: Final = [name for name in MinedTurn.__struct_fields__ if name in Reflection.model_fields]
+_mined_values: Final = attrgetter(*_MINED_NAMES)
+_CLEAN_FIELDS: Final = vars(
+    Reflection(
+        reflection_id="", outcome="replied", telemetry_ref=TelemetryRef(trace_id=""), **judged_fields(CLEAN)
+    )
 )
+_STATED: Final = {*_MINED_NAMES, *judged_fields(CLEAN), "timestamp", "telemetry_ref", "events", "usage", "audit"}
+_NO_EXTRAS: Final = {"__pydantic_extra__": None, "__pydantic_private__": None}
