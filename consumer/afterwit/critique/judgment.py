@@ -121,5 +121,13 @@ _CLEAN_FIELDS: Final = vars(
         reflection_id="", outcome="replied", telemetry_ref=TelemetryRef(trace_id=""), **judged_fields(CLEAN)
     )
 )
-_STATED: Final = {*_MINED_NAMES, *judged_fields(CLEAN), "timestamp", "telemetry_ref", "events", "usage", "audit"}
+_STATED: Final = {
+    *_MINED_NAMES,
+    *judged_fields(CLEAN),
+    "timestamp",
+    "telemetry_ref",
+    "events",
+    "usage",
+    "audit",
+}
 _NO_EXTRAS: Final = {"__pydantic_extra__": None, "__pydantic_private__": None}

@@ -1,5 +1,6 @@
 """Keeps a reflection's names and lists short. Of a list, the first and last items stay."""
 
+from collections.abc import Callable
 from functools import lru_cache
 from typing import TypeVar
 
@@ -9,20 +10,13 @@ from afterwit.text.redaction import Redactor
 from afterwit.text.tool_names import LONGEST_NAME
 
 T = TypeVar("T")
+Names = Callable[[str], str]
 
 
-class Names:
+def names_by(redactor: Redactor) -> Names:
     """Redacts and clips the names of tools, agents and lessons, which repeat from turn to turn."""
-
-    def __init__(self, redactor: Redactor) -> None:
-        self._redactor = redactor
-        self._remembered = lru_cache(maxsize=4096)(self._clipped)
-
-    def __call__(self, name: str) -> str:
-        return self._remembered(name) if len(name) <= LONGEST_NAME else self._clipped(name)
-
-    def _clipped(self, name: str) -> str:
-        return self._redactor.clip(name, LONGEST_NAME)
+    remembered = lru_cache(maxsize=4096)(lambda name: redactor.clip(name, LONGEST_NAME))
+    return lambda name: remembered(name) if len(name) <= LONGEST_NAME else redactor.clip(name, LONGEST_NAME)
 
 
 def ends(items: list[T], most: int) -> list[T]:

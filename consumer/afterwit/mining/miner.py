@@ -10,7 +10,7 @@ from afterwit.contracts.events import CHECK_FAILED, DEFAULT_AGENT
 from afterwit.contracts.excerpt import Excerpt
 from afterwit.contracts.ranker import Ranker
 from afterwit.contracts.reflection import Failure, Loop, RecalledLessons, Signal
-from afterwit.mining.bounds import Names, ends, ends_within
+from afterwit.mining.bounds import ends, ends_within, names_by
 from afterwit.mining.calls.actions import Actions
 from afterwit.mining.calls.activity import UNNAMED, Activity, read_activity
 from afterwit.mining.calls.false_alarms import drop_false_alarms
@@ -54,7 +54,7 @@ class Miner:
         self._excerpts = settings.excerpts
         self._scales = settings.score_scales
         self._redactor = redactor
-        self._name = Names(redactor)
+        self._name = names_by(redactor)
 
     def is_failure(self, event: Event) -> bool:
         if event.operation in CALL_ENDS:

@@ -55,6 +55,11 @@ class Actions:
 
     def attempts_of(self, call: Call) -> list[AttemptedAction]:
         """One, or one for each command of a command line, in order."""
+        attempts: list[AttemptedAction] = call.attempts or self._read(call)
+        call.attempts = attempts
+        return attempts
+
+    def _read(self, call: Call) -> list[AttemptedAction]:
         given = call.request.arguments
         if isinstance(given, str) and given.lstrip().startswith("{"):
             given = parsed(given) or given

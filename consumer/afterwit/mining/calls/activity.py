@@ -60,6 +60,7 @@ class Call(msgspec.Struct, gc=False):
     end: int | None = None
     result: Any = None
     error: str | None = None
+    attempts: Any = None  # Kept by `Actions.attempts_of`.
 
 
 class Activity(msgspec.Struct, gc=False):

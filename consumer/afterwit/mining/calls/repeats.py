@@ -6,6 +6,8 @@ from collections import Counter
 from hashlib import blake2b
 from typing import Any, Final, NamedTuple
 
+import re2
+
 from afterwit.contracts.events import USER_MESSAGE
 from afterwit.mining.calls.activity import Call
 from afterwit.text.values import canonical
@@ -20,12 +22,15 @@ _HIDDEN: Final = frozenset(
     {b"null", b'"__REDACTED__"', b'"[REDACTED]"', b'"<redacted>"', b'"[redacted]"', b'"REDACTED"'}
 )
 _LONGEST_COMPARED: Final = 20_000
-_VOLATILE: Final = re.compile(
+_BYTEWISE: Final = re2.Options()
+_BYTEWISE.encoding = re2.Options.Encoding.LATIN1
+_VOLATILE: Final = re2.compile(
     rb"(?i)(?:(?:request|req|trace|span|correlation|chunk|call|ray|query|search)[ _-]?id|timestamp)"
     rb"""[\\"':= ]{1,6}[\w.:+-]+|\breq_\w{6,}|\b(?:request|trace)[:= ]{1,2}[\da-f-]{8,}"""
     rb"""|at[\\"':= ]{1,6}\d{4}-\d\d-\d\d[T ][\d:.]+"""
     rb"|(?:took|duration|elapsed|latency|(?:wall|response|execution|query|search)[ _]?time|time_?ms)\w{0,12}"
-    rb"""[\\"':= ]{1,6}[\d.]+|(?:\(|\b(?:in|after) )[\d.]+ ?(?:ms|s|seconds)\b"""
+    rb"""[\\"':= ]{1,6}[\d.]+|(?:\(|\b(?:in|after) )[\d.]+ ?(?:ms|s|seconds)\b""",
+    _BYTEWISE,
 )
 _WAITING: Final = re.compile(r"(?i)(?<![a-z])(?:wait|sleep|scroll|page_?down)")
 

@@ -77,6 +77,8 @@ _DECORATION = " \t\r\n#*\ufeff\u274c\u2717\u2718\u26a0\ufe0f"
 
 # An MCP result as Python prints it.
 _PRINTED_MCP = ("meta=", "result_type=", "content=[", "CallToolResult(", "[TextContent(")
+_PRINTED_INITIALS: Final = {opening[0] for opening in _PRINTED_MCP}
+_JSON_INITIALS: Final = {"{", "[", '"'}
 _PRINTED_FLAG = re.compile(r"\bis_?[eE]rror=True(?:,? \w+=[\w']++)*+\W*$")
 _PRINTED_TEXT = re.compile(rf"\btext=({STRING})", re.DOTALL)
 _CUT_OFF_ERROR = re.compile(
@@ -174,12 +176,12 @@ def _error_in_text(text: str, depth: int) -> str | None:
     if "\x1b" in head:
         head = ANSI.sub("", head)
     head = head.lstrip(_DECORATION)
-    if head.startswith(_PRINTED_MCP):
+    if head[:1] in _PRINTED_INITIALS and head.startswith(_PRINTED_MCP):
         if _PRINTED_FLAG.search(text[-_HEAD:]):
             return message_of(text)
         printed = _PRINTED_TEXT.search(text)
         return printed and error_in(unquoted(printed[1]), depth + 1)
-    if head.startswith(("{", "[", '"')):
+    if head[:1] in _JSON_INITIALS:
         if (document := parsed(text)) is not None:
             return error_in(document, depth + 1)
         if _CUT_OFF_ERROR.match(head.lower()):
@@ -286,7 +288,7 @@ class FailureRules:
         ):
             error: str | None = _flagged_error(event)
         else:
-            error = error_in(event.result)
+            error = _error_in_text(event.result, 0) if type(event.result) is str else error_in(event.result)
         return self._overruled(error, event, tool) if self._has_patterns else error
 
     def _overruled(self, error: str | None, event: Event, tool: str) -> str | None:

@@ -5,6 +5,7 @@ import re
 import string
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 from typing import Final, NamedTuple
 
 from afterwit.text.common_words import is_common
@@ -224,6 +225,7 @@ def _is_a_name(data: bytes, span: Span, given: str) -> bool:
     return not (opens_a_sentence or _GOES_ON_AS_A_WORD.match(after) or re.search(rb"(?:\d|th|of) $", before))
 
 
+@lru_cache(maxsize=1024)
 def _day_of(date: bytes) -> tuple[int, int, int]:
     """The year within its century, then the month and the day, as far as their order can be told."""
     digits = [date[:4], date[4:6], date[6:]] if date.isdigit() else re.findall(rb"\d+", date)

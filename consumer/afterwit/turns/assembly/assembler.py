@@ -115,7 +115,7 @@ class Assembler:
                 highest, seen = clock.highest, max(clock.highest, clock.now)
             try:
                 if envelope is None:
-                    envelope, value = _read_within(max_record, value)  # noqa: PLW2901
+                    envelope, value = _read_within(max_record, value)
                 key = envelope.trace_id if envelope.turn_id is None else (envelope.trace_id, envelope.turn_id)
                 buffer = open_buffers.get(key)
                 plain = not (
