@@ -1,6 +1,9 @@
 """`afterwit run` on Apache Kafka, fed by another client library. The model is scripted."""
 
+import itertools
 import json
+import threading
+import time
 
 import pytest
 from confluent_kafka import Producer
@@ -193,6 +196,28 @@ def test_a_later_drain_publishes_a_turn_that_has_timed_out_on_a_silent_partition
     assert deployment.reflections() == []
     deployment.drain("--idle-timeout", 0.5)
     assert [each["outcome"] for each in deployment.reflections()] == ["incomplete"]
+
+
+def test_a_drain_cuts_no_turn_of_a_live_producer_whose_clock_is_behind(kafka):
+    deployment, done = Deployment(kafka, partitions=1), threading.Event()
+    producer = Producer(kafka.config | {"linger.ms": 0})
+
+    def send(event):
+        producer.produce(deployment.topic, json.dumps(event), "a", timestamp=int(time.time() - 86_400) * 1000)
+        producer.flush(10)
+
+    def go_on():
+        for step in itertools.takewhile(lambda _: not done.wait(0.002), itertools.count(2)):
+            send({"trace_id": "a", "step": step, "operation": "model_call"})
+
+    send(plain_turn("a")[0])
+    (agent := threading.Thread(target=go_on)).start()
+    try:
+        deployment.drain()
+    finally:
+        done.set()
+        agent.join()
+    assert deployment.reflections() == []
 
 
 def test_late_events_and_spans_become_dead_letters_once_and_no_second_turn(kafka):

@@ -147,7 +147,9 @@ class _PartitionWorker:
         if batch.lost and (batch.lost.stop > start.offset or start.read_from == 0):
             stream.assembler.note_gap()
         stream.feed(batch.records, batch.position, time.time(), waited)
-        if self.settings.drain and batch.caught_up:
+        # Where records still come, their timestamps are the present, however far behind their clock is.
+        is_silent = batch.position <= self.workers.ends_at_start.get(batch.partition, 0)
+        if self.settings.drain and batch.caught_up and is_silent:
             stream.expire_as_of(time.time())
         self._report_lost_turns()
 

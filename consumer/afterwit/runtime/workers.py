@@ -28,6 +28,7 @@ class Workers:
 
     def __init__(self, ledger: Ledger, metrics: Metrics, worker: Worker, stopping: asyncio.Event) -> None:
         self.stopping = stopping
+        self.ends_at_start: dict[int, int] = {}
         self._ledger = ledger
         self._metrics = metrics
         self._worker = worker
@@ -42,7 +43,7 @@ class Workers:
     async def run(self, *chores: Chore) -> None:
         """Runs until `stopping` is set, or the topic is drained; `chores` run beside the workers."""
         ledger, settings = self._ledger, self._ledger.settings
-        ends = await ledger.cluster.ends(ledger.topic)
+        self.ends_at_start = ends = await ledger.cluster.ends(ledger.topic)
         async with monitoring(
             settings.metrics_host, settings.metrics_port, self._metrics.registry, self.not_ready
         ):
