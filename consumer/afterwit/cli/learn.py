@@ -156,6 +156,7 @@ def _reads_a_pipe(options: Options) -> bool:
 
 
 def _learn_files(store: Store, files: tuple[str, ...]) -> Counter[str]:
+    from afterwit.ingest.files import FileProblem
     from afterwit.ingest.reflections import read_published
     from afterwit.learning.learn import BATCH_SIZE, learn
 
@@ -164,7 +165,7 @@ def _learn_files(store: Store, files: tuple[str, ...]) -> Counter[str]:
 
     def readable(name: str) -> Iterator[Reflection | FeedbackRecord]:
         for found in read_published(name):
-            if isinstance(found, Reflection | FeedbackRecord):
+            if not isinstance(found, FileProblem):
                 yield found
             elif found.ignorable:
                 turns["ignored"] += 1

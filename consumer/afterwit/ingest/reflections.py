@@ -69,8 +69,9 @@ def read_reflections(name: str) -> Iterator[Reflection | FileProblem]:
 def _validated(kind: type[Published], document: dict[str, Any]) -> Published:
     if (version := document.get("schema_version", 1)) not in (1, "1"):
         raise Unreadable("unknown_version", f"schema_version {version!r:.20} is unknown: upgrade afterwit")
+    document["schema_version"] = 1
     try:
-        return kind.model_validate(document | {"schema_version": 1})
+        return kind.model_validate(document)
     except ValidationError as error:
         problem = error.errors()[0]
         raise Unreadable("invalid", f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}") from None

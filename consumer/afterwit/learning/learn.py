@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from afterwit.contracts.feedback import FeedbackRecord
+from afterwit.contracts.feedback import FEEDBACK_RECORDED, FeedbackRecord
 from afterwit.contracts.lessons import Lesson
-from afterwit.contracts.reflection import Reflection
+from afterwit.contracts.reflection import REFLECTION_CREATED, Reflection
 from afterwit.contracts.turns import Transcript
 from afterwit.learning.history import AFTERWIT, Decider
 from afterwit.learning.lessons.catalog import lessons_by_id
@@ -58,14 +58,14 @@ def learn(
     with _batch(store) as (counter, trials, retired):
         if positions:
             advance_positions(counter.db, positions, expected or {})
-        given = [each for each in records if isinstance(each, Reflection)]
+        given = [each for each in records if each.operation == REFLECTION_CREATED]
         allowed = without_forgotten(counter.db, given, counter.now)
         turns = counter.add(allowed, trials.groups_of, whole or {}) + Counter(
             forgotten=len(given) - len(allowed)
         )
         check_again(counter, allowed)
         judge_again(counter, allowed)
-        feedback = join_feedback(counter, [each for each in records if isinstance(each, FeedbackRecord)])
+        feedback = join_feedback(counter, [each for each in records if each.operation == FEEDBACK_RECORDED])
     return Learned(turns, retired, feedback, counter.expired)
 
 

@@ -15,6 +15,8 @@ from afterwit.store.database import Store, StoreError
 from afterwit.turns.records import Record
 
 _POLL_SECONDS = 0.5
+# A transaction costs as much as a hundred turns do, so a learner that has caught up lets some gather.
+_GATHER_SECONDS = 0.25
 _RETRY_SECONDS = 2
 _CHECK_SECONDS = 5
 
@@ -73,8 +75,9 @@ class Follower:
                 self.problem = None
                 checked = time.monotonic()
                 while not (drain and all(self._positions[each] >= bounds[each].stop for each in bounds)):
-                    for batch in await reader.poll(_POLL_SECONDS):
-                        await self._take(batch)
+                    await self._take(batches := await reader.poll(_POLL_SECONDS))
+                    if not drain and _is_a_trickle(batches):
+                        await asyncio.sleep(_GATHER_SECONDS)
                     if time.monotonic() - checked > _CHECK_SECONDS:
                         checked = time.monotonic()
                         if await self._topic_changed() or await self._store_went_back():
@@ -111,46 +114,53 @@ class Follower:
             log.warning("the store has gone back to earlier offsets of %s; learning from there", self._topic)
         return went_back
 
-    async def _take(self, batch: Batch) -> None:
-        if batch.lost:
-            self._report_lost(batch.partition, batch.lost)
-        for start in range(0, len(batch.records), BATCH_SIZE):
-            records = batch.records[start : start + BATCH_SIZE]
-            await self._commit(batch.partition, records, records[-1].offset + 1)
-        if batch.position != self._positions[batch.partition]:
-            await self._commit(batch.partition, (), batch.position)
-        if batch.end is not None:
-            self._ends[batch.partition] = batch.end
+    async def _take(self, batches: list[Batch]) -> None:
+        for batch in batches:
+            if batch.lost:
+                self._report_lost(batch.partition, batch.lost)
+        records = [(batch.partition, record) for batch in batches for record in batch.records]
+        for start in range(0, len(records) or 1, BATCH_SIZE):
+            some = records[start : start + BATCH_SIZE]
+            reached = {partition: record.offset + 1 for partition, record in some}
+            if start + BATCH_SIZE >= len(records):
+                moved = (each for each in batches if each.position != self._positions[each.partition])
+                reached |= {each.partition: each.position for each in moved}
+            if reached:
+                await self._commit(some, reached)
+        self._ends |= {each.partition: each.end for each in batches if each.end is not None}
 
-    async def _commit(self, partition: int, records: Sequence[Record], position: int) -> None:
-        learned = await asyncio.to_thread(self._learn, partition, records, position)
-        self._positions[partition] = self._stored[partition] = position
+    async def _commit(self, records: Sequence[tuple[int, Record]], reached: dict[int, int]) -> None:
+        """Each record comes after its partition, and `reached` has the next offsets."""
+        learned = await asyncio.to_thread(self._learn, records, reached)
+        self._positions |= reached
+        self._stored |= reached
         self.turns += learned.turns + Counter(feedback=learned.feedback.total(), expired=learned.expired)
         for result, count in learned.feedback.items():
             self._metrics.feedback.labels(result).inc(count)
         for result, count in learned.turns.items():
             self._metrics.turns.labels(result).inc(count)
 
-    def _learn(self, partition: int, records: Sequence[Record], position: int) -> Learned:
+    def _learn(self, records: Sequence[tuple[int, Record]], reached: dict[int, int]) -> Learned:
         reflections, problems = [], []
-        for record in records:
+        for partition, record in records:
             try:
                 reflections.append(read_published_record(record.value))
             except Unreadable as problem:
-                problems.append((record.offset, problem))
+                problems.append((partition, record.offset, problem))
                 self._metrics.unreadable.labels(problem.cause).inc()
         # One line for each cause: a wrong topic would otherwise log every record.
-        for cause, (offset, first) in {each[1].cause: each for each in reversed(problems)}.items():
+        for cause, (partition, offset, first) in {each[2].cause: each for each in reversed(problems)}.items():
             log.warning(
                 "skipped %s partition %d offset %d: %s",
                 self._topic,
                 partition,
                 offset,
                 first.detail,
-                extra={"cause": cause, "records": sum(each.cause == cause for _, each in problems)},
+                extra={"cause": cause, "records": sum(each.cause == cause for *_, each in problems)},
             )
         expected = {(self._topic, each): self._stored.get(each, 0) for each in self._positions}
-        return learn(self._store, reflections, {(self._topic, partition): position}, expected)
+        positions = {(self._topic, each): position for each, position in reached.items()}
+        return learn(self._store, reflections, positions, expected)
 
     def _report_lost(self, partition: int, lost: range) -> None:
         self._metrics.lost.inc(len(lost))
@@ -161,3 +171,8 @@ class Follower:
             self._topic,
             partition,
         )
+
+
+def _is_a_trickle(batches: list[Batch]) -> bool:
+    has_more = any(each.end is not None and each.position < each.end for each in batches)
+    return not has_more and 0 < sum(len(each.records) for each in batches) < BATCH_SIZE

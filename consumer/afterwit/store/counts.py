@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from itertools import groupby
 from operator import attrgetter
 from typing import Any
 
-from sqlalchemy import Connection, Table, case, distinct, func, literal_column, select
+from sqlalchemy import Connection, Table, bindparam, case, distinct, func, literal_column, select
 
 from afterwit.store import sql
 from afterwit.store.rows import Counts, Occurrence, Tally
@@ -14,6 +15,10 @@ from afterwit.store.sql import total
 from afterwit.store.tables import issues, occurrences, tallies
 
 _OTHERS = occurrences.alias()
+_BY_RELEASE = tallies.c["issue_id", "version", "dated"]
+_SUMS = select(*_BY_RELEASE, *(total(each) for each in tallies.c if not each.primary_key)).group_by(
+    *_BY_RELEASE
+)
 
 
 def add_occurrences(db: Connection, new: Sequence[Occurrence]) -> None:
@@ -21,7 +26,7 @@ def add_occurrences(db: Connection, new: Sequence[Occurrence]) -> None:
 
 
 def occurrences_in(db: Connection, turn_numbers: Iterable[int]) -> list[Occurrence]:
-    return sql.fetch_where(db, Occurrence, select(occurrences), occurrences.c.turn, turn_numbers)
+    return sql.fetch_where(db, Occurrence, sql.selecting(occurrences), occurrences.c.turn, turn_numbers)
 
 
 def remove_occurrences(db: Connection, turn_numbers: Iterable[int]) -> None:
@@ -34,18 +39,21 @@ def latest_occurrences(
     """Of each issue that has any. The one learned last comes first."""
     if not issue_ids:
         return
+    found = sql.stream(db, Occurrence, _latest(db.dialect.name), limit=limit, among=sql.as_one(db, issue_ids))
+    for issue_id, group in groupby(found, attrgetter("issue_id")):
+        yield issue_id, list(group)
+
+
+@cache
+def _latest(dialect: str) -> Any:
     own = select(_OTHERS.c.turn).where(_OTHERS.c.issue_id == issues.c.issue_id, _OTHERS.c.turn > 0)
-    too_old = func.coalesce(own.order_by(_OTHERS.c.turn.desc()).offset(limit).limit(1).scalar_subquery(), 0)
-    bounds = select(issues.c.issue_id, too_old.label("turn")).where(
-        sql.among(db, issues.c.issue_id, issue_ids)
-    )
-    each = bounds.cte().prefix_with("MATERIALIZED")
+    too_old = own.order_by(_OTHERS.c.turn.desc()).offset(bindparam("limit")).limit(1).scalar_subquery()
+    bounds = select(issues.c.issue_id, func.coalesce(too_old, 0).label("turn"))
+    each = sql.narrowed(dialect, bounds, issues.c.issue_id).cte().prefix_with("MATERIALIZED")
     query = select(occurrences).where(
         occurrences.c.issue_id == each.c.issue_id, occurrences.c.turn > each.c.turn
     )
-    found = sql.stream(db, Occurrence, query.order_by(each.c.issue_id, occurrences.c.turn.desc()))
-    for issue_id, group in groupby(found, attrgetter("issue_id")):
-        yield issue_id, list(group)
+    return query.order_by(each.c.issue_id, occurrences.c.turn.desc())
 
 
 def all_occurrences(db: Connection, issue_ids: Sequence[str]) -> Iterator[Occurrence]:
@@ -66,9 +74,7 @@ def remove_tallies(db: Connection, issue_ids: Iterable[str]) -> None:
 
 def sums(db: Connection, issue_ids: Iterable[str]) -> list[Tally]:
     """For each issue and release, the sums over its dated hours, and over its other ones."""
-    by = tallies.c["issue_id", "version", "dated"]
-    summed = (total(column) for column in tallies.c if not column.primary_key)
-    return sql.fetch_where(db, Tally, select(*by, *summed).group_by(*by), tallies.c.issue_id, issue_ids)
+    return sql.fetch_where(db, Tally, _SUMS, tallies.c.issue_id, issue_ids)
 
 
 def of_issues(

@@ -13,6 +13,8 @@ from afterwit.store.tables import aliases, examples, history, issues, lessons, t
 
 _UNMERGED = issues.c.merged_into.is_(None)
 _RESOLVED = issues.c.state.in_(("resolved", "regressed"))
+_MERGES = select(*issues.c["issue_id", "kind", "signature", "merged_into"]).where(~_UNMERGED)
+_LATEST_EXAMPLES = select(examples).order_by(examples.c.number.desc())
 _SUMMED = "turns", "reported", "tokens", "cost", "harm"
 # Against recent harm. It orders the issues that have none, and keeps a stray turn below a great one.
 _EARLIER_HARM = 0.01
@@ -21,7 +23,7 @@ _FEWEST_RECENT = 3
 
 
 def by_id(db: Connection, issue_ids: Iterable[str]) -> dict[str, IssueRow]:
-    found = sql.fetch_where(db, IssueRow, select(issues), issues.c.issue_id, issue_ids)
+    found = sql.fetch_where(db, IssueRow, sql.selecting(issues), issues.c.issue_id, issue_ids)
     return {row.issue_id: row for row in found}
 
 
@@ -161,14 +163,15 @@ def most_changed(
 
 def merges(db: Connection) -> Sequence[tuple[str, str, str, str]]:
     """Each merged issue, its kind and signature, and the one that it was merged into."""
-    query = select(*issues.c["issue_id", "kind", "signature", "merged_into"])
-    return db.execute(query.where(~_UNMERGED)).all()
+    return db.execute(_MERGES).all()
 
 
 def named_by(db: Connection, ids: set[str]) -> dict[str, str]:
     """Those of the ids that are an issue's own or an alias, each with the issue that it names."""
     own = sql.present(db, issues.c.issue_id, ids)
-    others = sql.tuples_where(db, select(aliases.c.alias, aliases.c.issue_id), aliases.c.alias, ids - own)
+    others = sql.tuples_where(
+        db, sql.selecting(aliases.c.alias, aliases.c.issue_id), aliases.c.alias, ids - own
+    )
     return dict(others) | {key: key for key in own}
 
 
@@ -195,8 +198,7 @@ def remove_undecided(db: Connection, issue_ids: Iterable[str]) -> list[int]:
 
 def examples_of(db: Connection, issue_ids: Iterable[str]) -> list[ExampleRow]:
     """The one learned last comes first."""
-    query = select(examples).order_by(examples.c.number.desc())
-    return sql.fetch_where(db, ExampleRow, query, examples.c.issue_id, issue_ids)
+    return sql.fetch_where(db, ExampleRow, _LATEST_EXAMPLES, examples.c.issue_id, issue_ids)
 
 
 def replace_examples(db: Connection, dropped: Sequence[ExampleRow], new: Sequence[ExampleRow]) -> None:

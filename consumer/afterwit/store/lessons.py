@@ -28,11 +28,16 @@ _SHELVES = {
 _LISTED = or_(issues.c.merged_into.is_(None), ~_UNDECIDED, lessons.c.reviewed)
 _ACTIVE = select(lessons).select_from(_WITH_ISSUES).where(_SHELVES["active"]).order_by(*_WORST_FIRST)
 _ACTIVE_OF_AGENT = _ACTIVE.where(lessons.c.agent == bindparam("agent"))
+_FIT_AND_UNDECIDED = (
+    select(issues.c.turn_agent, *lessons.c["lesson_id", "subject", "text", "basis"])
+    .select_from(_WITH_ISSUES)
+    .where(_UNDECIDED, lessons.c.scope == "agent", lessons.c.fit)
+)
 _CHANGES = select(state.c.value).where(state.c.name == "lesson_changes")
 
 
 def by_id(db: Connection, lesson_ids: Iterable[str]) -> dict[str, LessonRow]:
-    found = sql.fetch_where(db, LessonRow, select(lessons), lessons.c.lesson_id, lesson_ids)
+    found = sql.fetch_where(db, LessonRow, sql.selecting(lessons), lessons.c.lesson_id, lesson_ids)
     return {row.lesson_id: row for row in found}
 
 
@@ -47,12 +52,13 @@ def tried(db: Connection) -> list[LessonRow]:
     return sql.fetch(db, LessonRow, select(lessons).where(decided, lessons.c.text_version.is_not(None)))
 
 
-def fit_and_undecided(db: Connection, turn_agent: str) -> list[LessonRow]:
-    """Those whose failures occur in this agent's turns."""
-    query = (
-        select(lessons).select_from(_WITH_ISSUES).where(_UNDECIDED, lessons.c.scope == "agent", lessons.c.fit)
-    )
-    return sql.fetch(db, LessonRow, query.where(issues.c.turn_agent == turn_agent))
+def fit_and_undecided(db: Connection, turn_agents: Iterable[str]) -> list[tuple[str, LessonRow]]:
+    """Those whose failures occur in these agents' turns, each after its agent. A row has only its wording."""
+    found = sql.tuples_where(db, _FIT_AND_UNDECIDED, issues.c.turn_agent, turn_agents)
+    return [
+        (agent, LessonRow(lesson_id=key, agent=agent, subject=subject, text=text, basis=basis))
+        for agent, key, subject, text, basis in found
+    ]
 
 
 def ranked_ids(
@@ -117,7 +123,7 @@ def successes_of(db: Connection, keys: set[tuple[str, str]]) -> list[SuccessesRo
 
 
 def successes_of_agents(db: Connection, agents: Iterable[str]) -> list[SuccessesRow]:
-    return sql.fetch_where(db, SuccessesRow, select(successes), successes.c.agent, agents)
+    return sql.fetch_where(db, SuccessesRow, sql.selecting(successes), successes.c.agent, agents)
 
 
 def put_successes(db: Connection, changed: Sequence[SuccessesRow]) -> None:
@@ -125,7 +131,7 @@ def put_successes(db: Connection, changed: Sequence[SuccessesRow]) -> None:
 
 
 def evidence_of(db: Connection, lesson_ids: Iterable[str]) -> list[EvidenceRow]:
-    return sql.fetch_where(db, EvidenceRow, select(evidence), evidence.c.lesson_id, lesson_ids)
+    return sql.fetch_where(db, EvidenceRow, sql.selecting(evidence), evidence.c.lesson_id, lesson_ids)
 
 
 def evidence_on_text(db: Connection, agent: str, text_version: str) -> list[EvidenceRow]:
@@ -140,7 +146,7 @@ def add_to_evidence(db: Connection, changes: Sequence[EvidenceRow]) -> None:
 
 
 def trace_counts(db: Connection, digests: Iterable[int]) -> dict[int, str]:
-    return dict(sql.tuples_where(db, select(*traces.c["trace", "counts"]), traces.c.trace, digests))
+    return dict(sql.tuples_where(db, sql.selecting(*traces.c["trace", "counts"]), traces.c.trace, digests))
 
 
 def put_trace_counts(db: Connection, changed: Sequence[TraceRow]) -> None:

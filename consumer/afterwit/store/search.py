@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
-from itertools import filterfalse, islice, pairwise
+from itertools import islice, pairwise
 from typing import Any, Final
 
 from sqlalchemy import Connection, column, func, literal, literal_column, select, table
@@ -16,9 +16,12 @@ _MOST_WORDS: Final = 20_000
 _MOST_ASKED: Final = 32
 # Thai, Chinese and Japanese have no spaces, so there each character is a word.
 _UNSPACED: Final = "\u0e01-\u0e2e\u3041-\u30fa\u3400-\u9fff"
-_WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]{{1,64}}")
-_ASCII_WORD = re.compile("[a-z0-9]{1,64}")
-_COMPOUND = re.compile(r"(?<![a-z0-9])[a-z0-9]++(?:[-_:./@][a-z0-9]++)+")
+_LONGEST_WORD: Final = 64
+_WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]{{1,{_LONGEST_WORD}}}")
+# For `translate`: what joins words becomes a hyphen, and any other mark a space.
+_ASCII = bytes(c if chr(c).isalnum() else ord("-" if chr(c) in "-_:./@" else " ") for c in range(128))
+_IN_A_PIECE, _IN_A_COMPOUND = _ASCII + bytes(range(128, 256)), _ASCII + b" " * 128
+_BEYOND_ASCII = re.compile("[^\x00-\x7f]+")
 _ACCENT = re.compile("[\u0300-\u036f]")
 _FTS5 = table("words_index", column("words_index"), column("rowid"), column("words"))
 
@@ -27,7 +30,7 @@ def add_words(db: Connection, texts: Mapping[int, str]) -> None:
     """By the turn's number. The words that it has stay."""
     if not texts:
         return
-    stored = dict(sql.tuples_where(db, select(words), words.c.turn, texts))
+    stored = dict(sql.tuples_where(db, sql.selecting(words), words.c.turn, texts))
     found = {turn: " ".join(_words_in(f"{stored.get(turn, '')} {text}")) for turn, text in texts.items()}
     changed = {turn: text for turn, text in found.items() if text != stored.get(turn, "")}
     remove_words(db, changed.keys() & stored.keys())
@@ -63,13 +66,22 @@ def turns_with(db: Connection, text: str) -> Any:
 def _words_in(text: str) -> list[str]:
     """The databases split text differently, so they are given words. No operator of theirs is left."""
     if not text.isascii():
-        text = unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFKD", text)))
-    pieces = dict.fromkeys(text.casefold().split())  # Most words recur.
-    find_words = (_ASCII_WORD if text.isascii() else _WORD).findall
+        text = _BEYOND_ASCII.sub(_without_accents, text)
+    # Most words recur, and splitting is several times as quick as a pattern.
+    pieces = b" ".join(dict.fromkeys(text.casefold().encode(errors="replace").translate(_IN_A_PIECE).split()))
+    found = list(dict.fromkeys(pieces.decode().replace("-", " ").split()))
+    if not pieces.isascii() or max(map(len, found), default=0) > _LONGEST_WORD:
+        found = _WORD.findall(" ".join(found))
     # So that `user-1` does not find every turn that has `user` in one place and `1` in another.
     joined = [
-        (first + second)[:64]
-        for compound in dict.fromkeys(_COMPOUND.findall(" ".join(filterfalse(str.isalnum, pieces))))
-        for first, second in pairwise(find_words(compound))
+        (first + second)[:_LONGEST_WORD]
+        for piece in pieces.translate(_IN_A_COMPOUND).decode().split()
+        if "-" in piece
+        for first, second in pairwise(piece.split("-"))
+        if first and second
     ]
-    return list(islice(dict.fromkeys(find_words(" ".join(pieces)) + joined), _MOST_WORDS))
+    return list(islice(dict.fromkeys(found + joined), _MOST_WORDS))
+
+
+def _without_accents(run: re.Match[str]) -> str:
+    return unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFKD", run[0])))

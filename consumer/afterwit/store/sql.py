@@ -3,7 +3,7 @@
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from operator import attrgetter
 from typing import Any, Literal, TypeVar
 
@@ -37,31 +37,37 @@ def fetch(db: Connection, row: type[R], query: Any, **values: object) -> list[R]
     return list(_typed(row, result, result.all()))
 
 
-def stream(db: Connection, row: type[R], query: Any) -> Iterator[R]:
+def stream(db: Connection, row: type[R], query: Any, **values: object) -> Iterator[R]:
     """As `fetch`, for more rows than memory should hold."""
-    result = db.execute(query.execution_options(yield_per=1000))
+    result = db.execute(query, values, execution_options={"yield_per": 1000})
     return _typed(row, result, result)
+
+
+@lru_cache(maxsize=256)
+def selecting(*columns: Any) -> Any:
+    """`select`, but the same object each time. Building a statement takes longer than running most do."""
+    return select(*columns)
 
 
 def fetch_where(db: Connection, row: type[R], query: Any, key: Any, values: Iterable[Any]) -> list[R]:
     """The rows of `query` whose `key` has one of the values."""
-    return fetch(db, row, query.where(among(db, key, values))) if (values := list(values)) else []
+    result = _where(db, query, key, values)
+    return list(_typed(row, result, result.all())) if result else []
 
 
 def tuples_where(db: Connection, query: Any, key: Any, values: Iterable[Any]) -> Sequence[Any]:
-    return db.execute(query.where(among(db, key, values))).all() if (values := list(values)) else []
+    return result.all() if (result := _where(db, query, key, values)) else []
 
 
 def present(db: Connection, key: Any, values: Iterable[Any], *conditions: Any) -> set[Any]:
     """Those of the values that some row has as its `key`."""
-    return {value for (value,) in tuples_where(db, select(key).where(*conditions), key, values)}
+    query = select(key).where(*conditions) if conditions else selecting(key)
+    return {value for (value,) in tuples_where(db, query, key, values)}
 
 
 def among(db: Connection, key: ColumnElement[Any], values: list[Any]) -> ColumnElement[bool]:
     """IN with one parameter: one for each value is slow, and both databases limit their number."""
-    if db.dialect.name == "sqlite":
-        return key.in_(select(column("value")).select_from(func.json_each(_json(values))))
-    return key == func.any(bindparam(None, values, ARRAY(key.type)))
+    return _among(db.dialect.name, key, None, as_one(db, values))
 
 
 def has_words(db: Connection, text: Any, key: Any, search: str) -> ColumnElement[bool]:
@@ -81,19 +87,18 @@ def count(db: Connection, query: Any) -> int:
     return int(db.scalar(query.with_only_columns(func.count(), maintain_column_froms=True)))
 
 
+@lru_cache(maxsize=256)
 def total(column: ColumnElement[Any], name: str | None = None) -> ColumnElement[Any]:
     """PostgreSQL's own sum of integers is a decimal."""
     return func.coalesce(func.sum(column), 0).cast(column.type).label(name or column.key)
 
 
 def set_where(db: Connection, key: Any, values: Iterable[Any], /, **columns: object) -> None:
-    if values := list(values):
-        db.execute(key.table.update().where(among(db, key, values)).values(columns))
+    _where(db, _setting(key.table, **columns), key, values)
 
 
 def delete_where(db: Connection, key: Any, values: Iterable[Any], *conditions: Any) -> None:
-    if values := list(values):
-        db.execute(key.table.delete().where(among(db, key, values), *conditions))
+    _where(db, _deleting(key.table, *conditions), key, values)
 
 
 def insert(db: Connection, table: Table, rows: Sequence[Row]) -> None:
@@ -115,7 +120,7 @@ def put(db: Connection, table: Table, rows: Sequence[Row], adding: bool = False)
 
 def next_number(db: Connection, table: Table) -> int:
     """Writers take turns, so no sequence is needed, and a copied store carries on where it was."""
-    return int(db.scalar(select(func.max(table.c.number))) or 0) + 1
+    return int(db.scalar(_last_number(table)) or 0) + 1
 
 
 def append(
@@ -125,6 +130,44 @@ def append(
         for number, row in enumerate(rows, next_number(db, table)):
             row.number = number
         insert(db, table, rows)
+
+
+def _where(db: Connection, statement: Any, key: Any, values: Iterable[Any]) -> Result[Any] | None:
+    """None, at no cost, if there are no values."""
+    if values := list(values):
+        return db.execute(narrowed(db.dialect.name, statement, key), {"among": as_one(db, values)})
+    return None
+
+
+@lru_cache(maxsize=256)
+def narrowed(dialect: str, statement: Any, key: Any) -> Any:
+    """To the rows whose `key` is in the parameter `among`, which takes what `as_one` gives."""
+    return statement.where(_among(dialect, key, "among", None))
+
+
+def _among(dialect: str, key: ColumnElement[Any], name: str | None, value: Any) -> ColumnElement[bool]:
+    if dialect == "sqlite":
+        return key.in_(select(column("value")).select_from(func.json_each(bindparam(name, value, Text))))
+    return key == func.any(bindparam(name, value, ARRAY(key.type)))
+
+
+def as_one(db: Connection, values: list[Any]) -> Any:
+    return _json(values) if db.dialect.name == "sqlite" else values
+
+
+@lru_cache(maxsize=64, typed=True)
+def _setting(table: Table, /, **columns: object) -> Any:
+    return table.update().values(columns)
+
+
+@lru_cache(maxsize=64)
+def _deleting(table: Table, *conditions: Any) -> Any:
+    return table.delete().where(*conditions)
+
+
+@cache
+def _last_number(table: Table) -> Any:
+    return select(func.max(table.c.number))
 
 
 def _typed(row: type[R], result: Result[Any], tuples: Iterable[Any]) -> Iterator[R]:

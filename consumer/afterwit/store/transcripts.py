@@ -37,7 +37,9 @@ def put(db: Connection, new: Mapping[int, Transcript]) -> None:
 
 def remove(db: Connection, digests: Iterable[int]) -> None:
     found = dict(
-        sql.tuples_where(db, select(*transcripts.c["digest", "context"]), transcripts.c.digest, digests)
+        sql.tuples_where(
+            db, sql.selecting(*transcripts.c["digest", "context"]), transcripts.c.digest, digests
+        )
     )
     sql.delete_where(db, transcripts.c.digest, found)
     uses = Counter(key for context in found.values() for key in msgspec.json.decode(context))
@@ -46,10 +48,12 @@ def remove(db: Connection, digests: Iterable[int]) -> None:
 
 
 def of_turns(db: Connection, digests: Iterable[int]) -> dict[int, Transcript]:
-    rows = sql.fetch_where(db, TranscriptRow, select(transcripts), transcripts.c.digest, digests)
+    rows = sql.fetch_where(db, TranscriptRow, sql.selecting(transcripts), transcripts.c.digest, digests)
     keys = {row.digest: msgspec.json.decode(row.context) for row in rows}
     needed = {key for each in keys.values() for key in each}
-    texts = dict(sql.tuples_where(db, select(*passages.c["digest", "text"]), passages.c.digest, needed))
+    texts = dict(
+        sql.tuples_where(db, sql.selecting(*passages.c["digest", "text"]), passages.c.digest, needed)
+    )
     found = {}
     for row in rows:
         instructions, tools, *history = (msgspec.json.decode(texts[key]) for key in keys[row.digest])
@@ -73,7 +77,7 @@ def first_and_last_steps(db: Connection, digests: Iterable[int]) -> dict[int, li
 
 
 def _count_uses(db: Connection, changes: Mapping[int, int]) -> None:
-    stored = sql.tuples_where(db, select(*passages.c["digest", "uses"]), passages.c.digest, changes)
+    stored = sql.tuples_where(db, sql.selecting(*passages.c["digest", "uses"]), passages.c.digest, changes)
     sql.update(db, passages, [PassageRow(key, uses + changes[key], "") for key, uses in stored], ["uses"])
 
 

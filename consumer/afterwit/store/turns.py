@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from itertools import takewhile
 from typing import Any
 
-from sqlalchemy import Connection, exists, false, or_, select
+from sqlalchemy import Connection, bindparam, exists, false, or_, select
 
 from afterwit.contracts.turns import TurnQuery
 from afterwit.store import search, sql, transcripts
@@ -19,6 +19,12 @@ _RANKED = records.c.rank.is_not(None)
 _LISTED = turns.c.listed_at.is_not(None)
 _IN_ORDER = turns.c["listed_at", "number"]
 _LATEST_FIRST = [column.desc() for column in _IN_ORDER]
+_FEEDBACK_IN_ORDER = select(feedback).order_by(feedback.c.time, feedback.c.number)
+_FIRST_LEARNED = select(*turns.c["number", "learned"]).order_by(turns.c.number)
+_OLDEST = _FIRST_LEARNED.limit(1)
+_EXPIRING = [
+    each.delete().where(each.c.learned < bindparam("time")) for each in (feedback, traces, successes)
+]
 
 
 def digest_of_turn(reflection_id: str) -> int:
@@ -36,12 +42,14 @@ def digest_of_id(raw_id: str) -> int:
 
 def by_digest(db: Connection, digests: Iterable[int]) -> dict[int, TurnRow]:
     """Also those that have no outline."""
-    return {row.digest: row for row in sql.fetch_where(db, TurnRow, select(turns), turns.c.digest, digests)}
+    return {
+        row.digest: row for row in sql.fetch_where(db, TurnRow, sql.selecting(turns), turns.c.digest, digests)
+    }
 
 
 def listed(db: Connection, column: str, values: Iterable[int]) -> list[TurnRow]:
     """Those that have an outline, and one of the values in this column."""
-    found = sql.fetch_where(db, TurnRow, select(turns), turns.c[column], values)
+    found = sql.fetch_where(db, TurnRow, sql.selecting(turns), turns.c[column], values)
     return sorted((row for row in found if row.outline), key=lambda row: (row.listed_at, row.number))
 
 
@@ -76,8 +84,7 @@ def known_feedback(db: Connection, digests: Iterable[int]) -> set[int]:
 
 def feedback_on(db: Connection, traces: Iterable[int]) -> list[FeedbackRow]:
     """The oldest comes first."""
-    query = select(feedback).order_by(feedback.c.time, feedback.c.number)
-    return sql.fetch_where(db, FeedbackRow, query, feedback.c.trace, traces)
+    return sql.fetch_where(db, FeedbackRow, _FEEDBACK_IN_ORDER, feedback.c.trace, traces)
 
 
 def move_feedback(db: Connection, moved: Sequence[FeedbackRow]) -> None:
@@ -89,7 +96,9 @@ def count_unjoined_feedback(db: Connection) -> int:
 
 
 def records_of(db: Connection, digests: Iterable[int]) -> dict[int, str]:
-    return dict(sql.tuples_where(db, select(*records.c["digest", "reflection"]), records.c.digest, digests))
+    return dict(
+        sql.tuples_where(db, sql.selecting(*records.c["digest", "reflection"]), records.c.digest, digests)
+    )
 
 
 def put_records(db: Connection, new: Sequence[RecordRow]) -> None:
@@ -129,12 +138,11 @@ def give_up_on_whole(db: Connection, digests: Iterable[int]) -> None:
 
 def take_expired(db: Connection, time: float, most: int) -> tuple[list[TurnRow], list[Occurrence]]:
     """Removes the first turns that were learned before `time`, and returns them with their occurrences."""
-    for table in feedback, traces, successes:
-        db.execute(table.delete().where(table.c.learned < time))
-    first = select(turns).order_by(turns.c.number)
-    if not (oldest := sql.fetch(db, TurnRow, first.limit(1))) or oldest[0].learned >= time:
+    for statement in _EXPIRING:
+        db.execute(statement, {"time": time})
+    if not (oldest := db.execute(_OLDEST).first()) or oldest.learned >= time:
         return [], []
-    ages = db.execute(first.with_only_columns(turns.c.number, turns.c.learned).limit(most)).all()
+    ages = db.execute(_FIRST_LEARNED.limit(most)).all()
     *_, (last, _) = takewhile(lambda row: row.learned < time, ages)
     expired = sql.fetch(db, TurnRow, turns.delete().where(turns.c.number <= last).returning(turns))
     theirs = occurrences.delete().where(occurrences.c.turn <= last).returning(occurrences)

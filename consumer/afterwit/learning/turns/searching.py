@@ -16,7 +16,7 @@ from afterwit.text.values import as_text
 
 _LONGEST: Final = 16_000
 _AT_ONCE: Final = 2000
-_JSON_SYNTAX = re.compile(r'"[A-Za-z_]{1,64}":|\\[nt]')
+_JSON_KEY = re.compile('"[A-Za-z_]{1,64}+":')
 
 
 def user_of(reflection: Reflection) -> int | None:
@@ -77,4 +77,4 @@ def _redacted(texts: list[str | None]) -> str:
 
 def _without_syntax(text: str) -> str:
     """Every result of a tool has the same fields. And in JSON, a line's first word would begin with an n."""
-    return _JSON_SYNTAX.sub(" ", text)
+    return _JSON_KEY.sub(" ", text).replace("\\n", " ").replace("\\t", " ")

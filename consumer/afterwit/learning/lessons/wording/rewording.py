@@ -175,8 +175,7 @@ def _doubted(db: Transaction, successes: Successes) -> set[str]:
         by_tool[agent, name.partition(" ")[0]] += calls
     return {
         lesson.lesson_id
-        for agent in {agent for agent, _ in successes}
-        for lesson in lesson_rows.fit_and_undecided(db, agent)
+        for agent, lesson in lesson_rows.fit_and_undecided(db, {agent for agent, _ in successes})
         if (made := by_tool.get((agent, lesson.subject.partition(" ")[0])))
         and any(goes_against(edit, call) for edit in _demands(lesson) for call in made)
     }

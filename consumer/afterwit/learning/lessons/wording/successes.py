@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from itertools import islice
 from typing import Final, NamedTuple
 
 import msgspec
@@ -29,13 +31,14 @@ Successes = dict[tuple[str, str], list[Success]]
 """By agent and by a name in a reflection's `worked`. The latest comes last."""
 
 _decode = msgspec.json.Decoder(list[Success]).decode
+_split = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
 
 def keep_successes(db: Transaction, worked: Iterable[tuple[TurnRow, dict[str, Forms]]]) -> Successes:
     """Takes new turns, each with its reflection's `worked`, and returns what it added."""
     turns_with: defaultdict[tuple[str, str], list[tuple[TurnRow, dict[str, Forms]]]] = defaultdict(list)
     for turn, calls in worked:
-        for name in list(calls)[:MOST_CALLS]:
+        for name in islice(calls, MOST_CALLS):
             turns_with[turn.agent, name].append((turn, calls))
     added: Successes = {}
     learned = {}
@@ -43,13 +46,14 @@ def keep_successes(db: Transaction, worked: Iterable[tuple[TurnRow, dict[str, Fo
         key = agent, storable(name, LONGEST_NAME)
         added[key] = [_success(turn, calls, name) for turn, calls in turns[-_KEPT:]]
         learned[key] = turns[-1][0].learned
-    stored = successes_of(db, added)
+    short = {key for key, new in added.items() if len(new) < _KEPT}
+    stored = {(row.agent, row.tool): _split(row.calls) for row in lesson_rows.successes_of(db, short)}
     rows = [
         SuccessesRow(
             agent=agent,
             tool=name,
             learned=learned[agent, name],
-            calls=msgspec.json.encode((stored.get((agent, name), []) + new)[-_KEPT:]).decode(),
+            calls=msgspec.json.encode([*stored.get((agent, name), ()), *new][-_KEPT:]).decode(),
         )
         for (agent, name), new in added.items()
     ]
@@ -92,5 +96,6 @@ def _success(turn: TurnRow, calls: dict[str, Forms], name: str) -> Success:
     return Success(turn.number, checked(calls[name]), before)
 
 
+@lru_cache(maxsize=1024)
 def _writes(name: str) -> bool:
     return purpose_of(name[:LONGEST_NAME]) is Purpose.WRITES
