@@ -19,7 +19,7 @@ from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_aft
 
 from afterwit.errors import Retry, Stop
 from afterwit.store import migrations, search, state
-from afterwit.store.location import BUSY_SECONDS, Location
+from afterwit.store.location import BUSY_SECONDS, MOST_LOG_BYTES, Location
 
 T = TypeVar("T")
 Transaction = Connection
@@ -27,6 +27,7 @@ Transaction = Connection
 
 # How long a service waits for its database when it starts.
 START_SECONDS = 15
+_READERS_SECONDS = 5
 
 # A failure to connect has no code, so only its words tell one that waiting will not cure.
 _REFUSED = re.compile(r"authentication|password|does not exist|pg_hba|permission denied|invalid |certificate")
@@ -62,6 +63,7 @@ class Store:
         self._is_file = location.file is not None
         self._opened: os.stat_result | None = None
         self._write_lock = threading.Lock()
+        self._log_left = 0
         self._enter_schema = ""
         absent = NoStore(f"there is no store at {self.name}: check --db, or run `afterwit learn` first")
         with ExitStack() as opened, self._named_errors():
@@ -118,9 +120,14 @@ class Store:
     @contextmanager
     def writing(self) -> Iterator[Connection]:
         """One transaction, which an exception undoes."""
-        with self._write_lock, self._transaction(writing=True) as db:
-            migrations.refuse_newer(db, self.name)
-            yield db
+        with self._write_lock:
+            with self._transaction(writing=True) as db:
+                migrations.refuse_newer(db, self.name)
+                yield db
+            if self._file:
+                # The transaction stands, and the next one will meet whatever is wrong.
+                with suppress(StoreError):
+                    self._bound_log(Path(f"{self._file.resolve()}-wal"))
 
     def overwrite_deleted(self) -> bool:
         """Leaves nothing that was deleted in a SQLite file or its log. On PostgreSQL it cannot."""
@@ -167,6 +174,27 @@ class Store:
                 if os.path.samestat(self._opened, self._file.stat()):
                     return
             raise StoreError(f"the store {self.name} was deleted, moved or replaced while it was open")
+
+    def _bound_log(self, file: Path) -> None:
+        """SQLite reuses its log only at a moment when nobody reads it, which a busy page never leaves.
+
+        So the writer waits for the reads that are under way. New ones go on meanwhile.
+        """
+        with self._named_errors():
+            if (size := file.stat().st_size) <= MOST_LOG_BYTES:
+                self._log_left = 0
+            if size <= MOST_LOG_BYTES + self._log_left:
+                return
+            with self._engine.connect() as db:
+                db.exec_driver_sql(f"PRAGMA busy_timeout = {_READERS_SECONDS * 1000:.0f}")
+                try:
+                    is_held = db.exec_driver_sql("PRAGMA wal_checkpoint(RESTART)").scalar()
+                finally:
+                    db.exec_driver_sql(f"PRAGMA busy_timeout = {BUSY_SECONDS * 1000}")
+        # A read that never ends must not hold up every write.
+        self._log_left = size if is_held else 0
+        if is_held:
+            log.warning("%s has grown to %d MB, since a program keeps a read open", file, size // 10**6)
 
     def _use_write_ahead_log(self) -> None:
         with self._named_errors(), self._engine.connect() as db:

@@ -10,6 +10,7 @@ from sqlalchemy import URL, Engine, create_engine, event
 from afterwit.errors import Stop
 
 BUSY_SECONDS = 30
+MOST_LOG_BYTES = 128 * 2**20
 
 # A URL, or libpq's `keyword=value` pairs.
 _NO_PATH = re.compile(r"\s*([\w+:]+://|\w+\s*=)")
@@ -92,4 +93,4 @@ def _set_up_sqlite(connection: sqlite3.Connection, _: object) -> None:
     connection.execute("PRAGMA cache_size = 4000")
     connection.execute("PRAGMA temp_store = MEMORY")
     connection.execute("PRAGMA wal_autocheckpoint = 25000")
-    connection.execute(f"PRAGMA journal_size_limit = {128 * 2**20}")
+    connection.execute(f"PRAGMA journal_size_limit = {MOST_LOG_BYTES}")

@@ -1,6 +1,8 @@
 import sqlite3
+import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing
+from itertools import count
 from pathlib import Path
 
 import pytest
@@ -216,3 +218,53 @@ def test_reading_does_not_wait_for_a_write(store):
     with store.writing() as db:
         db.exec_driver_sql("DELETE FROM lessons")
         assert len(list_lessons(store)) == 1
+
+
+@pytest.fixture
+def small_log(tmp_path, monkeypatch):
+    """A store whose log may have 200 kB, a function that writes 50 kB to it, and the log's file."""
+    for module in "location", "database":
+        monkeypatch.setattr(f"afterwit.store.{module}.MOST_LOG_BYTES", 200_000)
+    numbers = count()
+
+    def write():
+        with store.writing() as db:
+            db.exec_driver_sql("INSERT INTO passages VALUES (?, 1, ?)", (next(numbers), "x" * 50_000))
+
+    with Store(tmp_path / "log.db") as store:
+        yield store, write, tmp_path / "log.db-wal"
+
+
+def test_the_log_stays_small_though_reads_always_overlap(small_log):
+    store, write, log_file = small_log
+    stopping, sizes = threading.Event(), []
+
+    def keep_reading():
+        earlier = ExitStack()
+        while not stopping.wait(0.002):
+            (later := ExitStack()).enter_context(store.reading())
+            earlier.close()
+            earlier = later
+        earlier.close()
+
+    (reader := threading.Thread(target=keep_reading)).start()
+    try:
+        for _ in range(40):
+            write()
+            sizes.append(log_file.stat().st_size)
+    finally:
+        stopping.set()
+        reader.join()
+    assert max(sizes) < 300_000
+
+
+def test_a_read_that_never_ends_is_named_and_holds_up_few_writes(small_log, monkeypatch, caplog):
+    store, write, log_file = small_log
+    monkeypatch.setattr("afterwit.store.database._READERS_SECONDS", 0.01)
+    with store.reading():
+        for _ in range(20):
+            write()
+    assert 0 < caplog.text.count("keeps a read open") <= 6
+    for _ in range(6):
+        write()
+    assert log_file.stat().st_size < 300_000
