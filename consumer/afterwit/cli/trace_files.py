@@ -72,7 +72,7 @@ class TraceFiles:
                 yield self._take(stream)
 
     def _take(self, stream: Stream) -> Output:
-        output, _ = stream.take()
+        output = stream.take_output()
         for letter in output.dead_letters:
             if letter.cause not in BAD_FEEDBACK_CAUSES:
                 self.problems.add(f"before {self.place}: {letter.detail}")

@@ -158,6 +158,15 @@ def _parse(name: str, piece: Piece) -> dict[str, Any] | FileProblem:
     return document
 
 
+def _as_event(data: bytes) -> tuple[Envelope, bytes] | None:
+    if data.find(b'"operation"') < 0 and b'"event"' not in data:
+        return None
+    try:
+        return read_envelope(data)
+    except Unreadable:
+        return None
+
+
 @cache
 def _redactor() -> Redactor:
     return Redactor()
@@ -188,23 +197,16 @@ class _Reader:
                 # A conversation saved as bare messages is whole only when its array or its file ends.
                 self._runs.end(_BARE_MESSAGES)
                 yield from self._ended_runs()
+            elif _OPENS_AS_OTLP.match(found.data):
+                yield from self._spans(found.line, found.data)
+            elif event := _as_event(found.data):
+                yield from self._event(found.line, *event)
             else:
                 yield from self._object(found)
         self._runs.end_all()
         yield from self._ended_runs()
 
     def _object(self, piece: Piece) -> Iterator[Found]:
-        if _OPENS_AS_OTLP.match(piece.data):
-            yield from self._spans(piece.line, piece.data)
-            return
-        if b'"operation"' in piece.data or b'"event"' in piece.data:
-            try:
-                envelope, record = read_envelope(piece.data)
-            except Unreadable:
-                pass
-            else:
-                yield from self._event(piece.line, envelope, record)
-                return
         document = _parse(self._name, piece)
         if isinstance(document, FileProblem):
             yield from self._lost(document, piece.data)

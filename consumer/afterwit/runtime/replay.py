@@ -122,7 +122,7 @@ class Replay:
                     stream.feed(batch.records, batch.position, time.time())
                     done = min(max(0, batch.position - wanted.start), len(wanted))
                     self.place = f"partition {partition}, {done:,} of {len(wanted):,} offsets"
-                yield stream.take()[0]
+                yield stream.take_output()
             settings = self.pipeline.settings
             for each in assembler.buffers():
                 patience = settings.longest_wait if each.is_waiting() else settings.idle_timeout
@@ -130,7 +130,7 @@ class Replay:
                     still_open.add(each.first_offset)
             assembler.end_all()
             async for _ in stream.finishing():
-                yield stream.take()[0]
+                yield stream.take_output()
 
     async def _look_back(self, partition: int, offset: int, present: range) -> int:
         """Far enough to meet every turn that is open at `offset`, and to recognise repeats."""

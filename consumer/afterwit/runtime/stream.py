@@ -211,12 +211,15 @@ class Stream:
 
     def take(self) -> tuple[Output, Checkpoint]:
         """What is ready to publish, and the checkpoint that accounts for exactly that."""
+        return self.take_output(), self.assembler.checkpoint()
+
+    def take_output(self) -> Output:
         self._take_loose_records()  # Another stream's need of room may have ended a buffer here.
         output, self._output = self._output, Output()
         if not self.assembler.restoring:
             output.counts.update(self.assembler.counts)
             self.assembler.counts.clear()
-        return output, self.assembler.checkpoint()
+        return output
 
     def _reflect_on_ended(self) -> None:
         assembler = self.assembler

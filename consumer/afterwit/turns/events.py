@@ -1,6 +1,7 @@
 """Reads event records. Plain ones take msgspec's fast path; `TraceEvent` normalises the rest."""
 
 import re
+from collections.abc import Callable
 from typing import Annotated, Any, Final
 
 import msgspec
@@ -67,11 +68,20 @@ class Event(msgspec.Struct, gc=False):
     score: Any = None
     raw_score: Any = None
     comment: Any = None
+    not_in_id: Any = None
     record: Any = None  # The bytes that it was read from.
 
     def fields(self) -> dict[str, Any]:
         """Every field of the event, unknown ones too. Not redacted."""
         return _decode_fields(self.record)
+
+    def some_fields(self, is_wanted: Callable[[str], bool]) -> dict[str, Any]:
+        """Skips the others unparsed. A request's instructions, tools and history are most of its bytes."""
+        try:
+            unparsed = _decode_unparsed(self.record).items()
+            return {name: msgspec.json.decode(raw) for name, raw in unparsed if is_wanted(name)}
+        except _DECODE_ERRORS:
+            return {name: value for name, value in self.fields().items() if is_wanted(name)}
 
 
 # The values that `TraceEvent` would leave as they are, where its types alone do not say so.
@@ -100,6 +110,7 @@ _NO_MARK = bytes(set(range(256)) - set(b'"[]{}'))
 _DECODE_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _decode_envelope = msgspec.json.Decoder(Envelope).decode
 _decode_event = msgspec.json.Decoder(Event).decode
+_decode_unparsed = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode
 
 

@@ -64,15 +64,15 @@ class Turn(msgspec.Struct, frozen=True, gc=False):
     def reflection_id(self) -> str:
         """Stored ids depend on this recipe: it must not change."""
         first = self.events[0]
-        given = first.fields().items()
-        fields = {name: value for name, value in given if value is not None and name not in _LOOSELY_TYPED}
-        seconds = epoch_seconds(first.timestamp)
-        fields["timestamp"] = None if seconds is None else round(seconds * 1000)
         # Lets a converter add fields to a first event whose id is stored already.
-        text = first.text
-        if isinstance(added := fields.pop("not_in_id", None), list):
-            text = None if "text" in added else text
-            fields = {name: value for name, value in fields.items() if name not in added}
+        added = first.not_in_id if isinstance(first.not_in_id, list) else []
+        given = (first.some_fields(lambda name: name not in added) if added else first.fields()).items()
+        fields = {name: value for name, value in given if value is not None and name not in _LOOSELY_TYPED}
+        fields.pop("not_in_id", None)
+        if "timestamp" not in added:
+            seconds = epoch_seconds(first.timestamp)
+            fields["timestamp"] = None if seconds is None else round(seconds * 1000)
+        text = None if "text" in added else first.text
         identity = [self.ref.trace_id, self.turn_id, fields, first.agent, text, first.call_id]
         return hashlib.sha256(_canonical(identity)).hexdigest()[:32]
 
@@ -102,7 +102,7 @@ class Turn(msgspec.Struct, frozen=True, gc=False):
     def _of_request(self, name: str) -> Any:
         """A conversation that the agent opens has no request, and states these on its first event."""
         request = next((event for event in self.events if event.operation == REQUEST), self.events[0])
-        return request.fields().get(name)
+        return request.some_fields(name.__eq__).get(name)
 
     def step_of(self, index: int) -> int:
         """The number by which failures, prompts and evidence name the event at `index`."""

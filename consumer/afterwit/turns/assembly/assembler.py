@@ -105,8 +105,10 @@ class Assembler:
                 restoring, events = None, 0
             time = record.timestamp / 1000
             if time > highest:
-                time = highest = clock.highest = (highest or now) if time > now + MAX_SKEW else min(time, now)
-                seen = max(highest, clock.now)
+                if time > now:
+                    time = (highest or now) if time > now + MAX_SKEW else now
+                highest = clock.highest = time
+                seen = time if time > clock.now else clock.now
             until_sample -= 1
             if not until_sample:
                 until_sample = SAMPLE_EVERY
