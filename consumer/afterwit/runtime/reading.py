@@ -18,7 +18,7 @@ from afterwit.turns.assembly import Buffer
 from afterwit.turns.turn import Turn
 
 _MOST_TURNS: Final = 64
-_MOST_BYTES: Final = 1 << 20
+_MOST_BYTES: Final = 1 << 18
 
 
 class Reading(msgspec.Struct):
