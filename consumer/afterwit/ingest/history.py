@@ -2,14 +2,16 @@
 
 from collections import deque
 from collections.abc import Iterable
+from itertools import pairwise
 from typing import Any, Final, NamedTuple
 
 from afterwit.contracts import events as operations
 from afterwit.errors import Unreadable
 from afterwit.ingest.clipping import clip_text
 from afterwit.ingest.messages import cline
-from afterwit.ingest.messages.conversation import Conversation
+from afterwit.ingest.messages.conversation import TOLD_IN_TEXT, Conversation
 from afterwit.ingest.messages.parts import NotUnderstood, Part, Requested, Returned, Said
+from afterwit.ingest.messages.reading import parts_of
 from afterwit.text.values import as_text, parsed
 from afterwit.turns.events import Event, encode_event, read_event
 from afterwit.turns.turn import Turn
@@ -59,6 +61,21 @@ def read_history(messages: Any) -> History:
         except Unreadable:
             cut = True
     return History(events, cut)
+
+
+def exchanges_in(messages: Any) -> list[Any]:
+    """A history in parts that each begin with a request, or in one part if it cannot be read piecemeal."""
+    if not isinstance(messages, list) or len(messages) > _MOST_READ or cline.claims(messages):
+        return [messages]
+    starts = [place for place, message in enumerate(messages) if place and _is_request(message)]
+    return [messages[start:end] for start, end in pairwise([0, *starts, len(messages)])]
+
+
+def _is_request(message: Any) -> bool:
+    if not isinstance(message, dict) or message.get("role") != "user":
+        return False
+    parts = parts_of(message)
+    return len(parts) == 1 and isinstance(parts[0], Said) and not TOLD_IN_TEXT.match(parts[0].text)
 
 
 class NewestMessages:

@@ -27,7 +27,7 @@ _MOST_UNREAD: Final = 50
 _LONGEST_UNREAD: Final = 4_000
 _IN_PLAIN_TEXT: Final = NotUnderstood("calls that are written as plain text", None)
 _ASKED_IN_TEXT: Final = re.compile(r"<tool_call|<function[=_]|<invoke ")
-_TOLD_IN_TEXT: Final = re.compile(
+TOLD_IN_TEXT: Final = re.compile(
     r"\s*(?:(?:Observation|OBSERVATION):|EXECUTION RESULT of"
     r"|<(?:tool|function)_res|<returncode>|<observation>)"
 )
@@ -141,7 +141,7 @@ class Conversation:
 
     def _say(self, said: Said) -> None:
         if said.by_user:
-            if self._reply is not None and _TOLD_IN_TEXT.match(said.text):
+            if self._reply is not None and TOLD_IN_TEXT.match(said.text):
                 self.note_unread(_IN_PLAIN_TEXT)
             self._emit(operations.USER_MESSAGE if self.events else operations.REQUEST, text=said.text)
         else:

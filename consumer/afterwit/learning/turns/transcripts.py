@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any, Final, Literal
+from typing import Any, Final, Literal, NamedTuple
 
 import msgspec
 
 from afterwit.contracts import events as operations
-from afterwit.contracts.reflection import Reflection
+from afterwit.contracts.reflection import Reflection, TelemetryRef
 from afterwit.contracts.turns import Step, ToolDescription, Transcript
-from afterwit.ingest.history import CUT, History, history_of
+from afterwit.ingest.history import CUT, exchanges_in, read_history
 from afterwit.mining import MinedTurn
 from afterwit.mining.calls.activity import Call, read_activity
 from afterwit.mining.calls.results import FailureRules
@@ -27,6 +27,7 @@ MOST_CHARACTERS: Final = 1_000_000
 LONGEST_TEXT: Final = 100_000
 
 _MOST_TOOLS: Final = 500
+_LONGEST_REMEMBERED: Final = 32_000
 # A value that is stored as one must be within the depth that its readers allow.
 _MOST_BRACKETS: Final = 150
 _SPEAKERS: Final[dict[str, Literal["user", "agent"]]] = {
@@ -53,24 +54,35 @@ class _Draft(msgspec.Struct, gc=False):
     arguments: Any = None
     result: Any = None
     failed: bool = False
+    redacted: tuple[Redactor, Step] | None = None
+    """Kept for a step of a history, which the next turn repeats."""
+
+
+class _Exchange(NamedTuple):
+    """A part of a history."""
+
+    steps: list[_Draft]
+    cut: bool
+    answers_earlier_call: bool
 
 
 def transcript_of(mined: MinedTurn, redactor: Redactor) -> Transcript:
     turn = mined.turn
     informed = redactor.knowing((event.record for event in turn.events), mined.people)
     steps = _within_bounds(list(_steps(turn, [*mined.calls, *mined.failed_calls], mined.agent)))
-    history = history_of(turn)
-    earlier = _within_bounds(_earlier_steps(turn, history)) if history else []
+    earlier = None if (history := turn.history) is None else _earlier_steps(history)
     instructions, tools = as_text(turn.instructions), turn.declared_tools[:_MOST_TOOLS]
     own = _Fitter(informed, _texts(steps))
-    context = _Fitter(informed, [instructions, *_texts(earlier), *(part for each in tools for part in each)])
+    context = _Fitter(
+        informed, [instructions, *_texts(earlier or []), *(part for each in tools for part in each)]
+    )
     described = None
     if tools and informed is redactor and len(declared := as_text(tools)) <= context.longest:
         described = _usual_tools(declared, redactor)
     return Transcript(
         instructions=context.text(instructions),
         tools=described or list(map(context.tool, tools)),
-        history=list(map(context.step, earlier)) if history else None,
+        history=None if earlier is None else [context.earlier_step(each, redactor) for each in earlier],
         steps=list(map(own.step, steps)),
     )
 
@@ -148,12 +160,28 @@ def _text_of_note(event: Event) -> str | None:
     return event.text or as_text(event.error or event.reason or event.arguments or event.result) or None
 
 
-def _earlier_steps(turn: Turn, history: History) -> list[_Draft]:
-    earlier = Turn(turn.ref, None, history.events)
-    steps = list(_steps(earlier, read_activity(earlier, _DEFAULT_RULES).calls, None))
+def _earlier_steps(history: Any) -> list[_Draft]:
+    """Each turn repeats most of the last one's history, so that is read an exchange at a time."""
+    written = map(msgspec.json.encode, exchanges_in(history))
+    exchanges = [
+        (_exchange if len(each) <= _LONGEST_REMEMBERED else _exchange.__wrapped__)(each) for each in written
+    ]
+    if any(each.answers_earlier_call for each in exchanges[1:]):
+        exchanges = [_exchange.__wrapped__(msgspec.json.encode(history))]
+    gap = _Draft("gap", text="Some of the earlier conversation is left out.")
+    steps = [step for each in exchanges for step in each.steps]
+    return _within_bounds([gap, *steps] if any(each.cut for each in exchanges) else steps)
+
+
+@lru_cache(maxsize=256)
+def _exchange(written: bytes) -> _Exchange:
+    events, cut = read_history(msgspec.json.decode(written))
+    turn = Turn(TelemetryRef(trace_id="history"), None, events)
+    calls = read_activity(turn, _DEFAULT_RULES).calls
+    steps = list(_steps(turn, calls, None))
     for each in steps:  # Unnumbered, so that each is stored once for the whole conversation.
         each.step = each.last_step = each.call = None
-    return [_Draft("gap", text="Some of the earlier conversation is left out.")] * history.cut + steps
+    return _Exchange(steps, cut, any(call.start == call.end for call in calls))
 
 
 def _within_bounds(steps: list[_Draft]) -> list[_Draft]:
@@ -194,6 +222,14 @@ class _Fitter:
             result=self.text(raw.result),
             failed=raw.failed,
         )
+
+    def earlier_step(self, raw: _Draft, usual: Redactor) -> Step:
+        """Redacted anew only for a turn that has secrets or people of its own, or too much text."""
+        if self._redactor is not usual or self.longest < LONGEST_TEXT:
+            return self.step(raw)
+        if raw.redacted is None or raw.redacted[0] is not usual:
+            raw.redacted = usual, self.step(raw)
+        return raw.redacted[1]
 
     def tool(self, raw: DeclaredTool) -> ToolDescription:
         return ToolDescription(

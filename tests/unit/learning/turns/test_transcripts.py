@@ -59,6 +59,31 @@ def test_every_message_and_call_is_kept_in_order_and_context_only_once(store):
         assert sorted(db.exec_driver_sql("SELECT uses FROM passages").scalars()) == [1, 2, 2, 3, 3]
 
 
+def test_a_result_that_comes_after_the_next_request_stays_with_its_call():
+    history = [
+        {"role": "user", "content": "Build it."},
+        {"role": "assistant", "tool_calls": [{"id": "a", "name": "build", "arguments": "{}"}]},
+        {"role": "user", "content": "Is it done?"},
+        {"role": "tool", "tool_call_id": "a", "content": "Built."},
+    ]
+    assert told(transcript(history=history).history) == [
+        ("user", "Build it."),
+        ("call", "Built."),
+        ("user", "Is it done?"),
+    ]
+
+
+def test_a_history_that_was_shown_before_is_masked_once_a_turn_names_its_person():
+    history, redactor = [{"role": "user", "content": "I am Ottoline Quarshie."}], Redactor()
+    lookup = succeeded("get_user", {"first_name": "Ottoline", "last_name": "Quarshie"})
+    first, second = (
+        transcript_of(MINER.mine(conversation("t", "Hi", *events, history=history)), redactor)
+        for events in ([], lookup)
+    )
+    assert "Quarshie" in first.history[0].text
+    assert "Quarshie" not in second.history[0].text
+
+
 def test_a_turn_that_was_fetched_for_late_feedback_is_quoted_in_lists_and_cases(store):
     mined = MINER.mine(conversation("t", "Book it.", *succeeded("book", "Booked.", {"seat": 1})))
     learn(store, [reflection_of(mined).model_copy(update={"excerpt": None})])
