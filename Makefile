@@ -32,7 +32,7 @@ faults: install  ## The long fault test: 1,000,000 turns and 100 faults on three
 	$(BIN)/python -m tests.benchmarks.faults
 
 benchmarks: install  ## Speed, memory and cost; run it on an idle machine
-	for name in speed spans memory wide hanging_model cost tracing store; do $(BIN)/python -m tests.benchmarks.$$name || exit; done
+	for name in speed spans memory wide hanging_model cost tracing learning reads store; do $(BIN)/python -m tests.benchmarks.$$name || exit; done
 
 figures: install  ## Accuracy; needs the evaluation data (docs/development.md)
 	for name in otlp formats transcripts ranker effect policies; do $(BIN)/python -m tests.benchmarks.$$name || exit; done

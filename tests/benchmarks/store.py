@@ -49,10 +49,10 @@ LISTS = (
     "/turns?show=latest",
     "/v1/turns",
     "/v1/turns?agent=agent-3&since=7d",
-    "/v1/turns?search=trace-7777",
+    "/v1/turns?search=trace-777",
     "/v1/turns?search=invalid+order",
     "/v1/turns?search=order+tool_77",
-    "/v1/turns/trace-7777",
+    "/v1/turns/trace-777",
     "/metrics",
 )
 
@@ -105,6 +105,12 @@ def lines(options):
         yield (templates[issue is not None] % (marks | {"L": json.dumps(groups)})).encode()
 
 
+def approve_some(db):
+    with Store(db) as store:
+        for lesson in (each for agent in range(AGENTS_ON_TRIAL) for each in lesson_ids(agent)):
+            approve(store, lesson, "benchmark", force=True)
+
+
 def start(stack, *words):
     process = psutil.Popen([*AFTERWIT, *map(str, words)], stdin=subprocess.PIPE, env=environment())
     stack.callback(process.wait)
@@ -127,9 +133,7 @@ def peak_mb(process):
 def fill(stack, db, source, options, server):
     first = b"".join(islice(source, 1000))
     subprocess.run([*AFTERWIT, "learn", "-", "--db", db], input=first, env=environment(), check=True)
-    with Store(db) as store:
-        for lesson in (each for agent in range(AGENTS_ON_TRIAL) for each in lesson_ids(agent)):
-            approve(store, lesson, "benchmark", force=True)
+    approve_some(db)
     learner, tenth = start(stack, "learn", "-", "--db", db), (options.turns - 1000) // 10
     for done in range(1, 11):
         began, used = time.monotonic(), sum(map(cpu_seconds, [learner, *server]))
