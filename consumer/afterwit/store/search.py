@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise
 from typing import Any, Final
 
 from sqlalchemy import Connection, column, func, literal, literal_column, select, table
@@ -19,7 +19,7 @@ _UNSPACED: Final = "\u0e01-\u0e2e\u3041-\u30fa\u3400-\u9fff"
 _LONGEST_WORD: Final = 64
 _WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]{{1,{_LONGEST_WORD}}}")
 # For `translate`: what joins words becomes a hyphen, and any other mark a space.
-_ASCII = bytes(c if chr(c).isalnum() else ord("-" if chr(c) in "-_:./@" else " ") for c in range(128))
+_ASCII = bytes(c if chr(c).isalnum() else ord("-" if chr(c) in "-_:./@" else " ") for c in range(128)).lower()
 _IN_A_PIECE, _IN_A_COMPOUND = _ASCII + bytes(range(128, 256)), _ASCII + b" " * 128
 _BEYOND_ASCII = re.compile("[^\x00-\x7f]+")
 _ACCENT = re.compile("[\u0300-\u036f]")
@@ -65,13 +65,11 @@ def turns_with(db: Connection, text: str) -> Any:
 
 def _words_in(text: str) -> list[str]:
     """The databases split text differently, so they are given words. No operator of theirs is left."""
-    if not text.isascii():
-        text = _BEYOND_ASCII.sub(_without_accents, text)
-    # Most words recur, and splitting is several times as quick as a pattern.
-    pieces = b" ".join(dict.fromkeys(text.casefold().encode(errors="replace").translate(_IN_A_PIECE).split()))
+    if not (pieces := _pieces_of(text)).isascii():
+        pieces = _pieces_of(_BEYOND_ASCII.sub(_folded, pieces.decode()))
     found = list(dict.fromkeys(pieces.decode().replace("-", " ").split()))
     if not pieces.isascii() or max(map(len, found), default=0) > _LONGEST_WORD:
-        found = _WORD.findall(" ".join(found))
+        found = list(chain.from_iterable(map(_split, found)))
     # So that `user-1` does not find every turn that has `user` in one place and `1` in another.
     joined = [
         (first + second)[:_LONGEST_WORD]
@@ -83,5 +81,14 @@ def _words_in(text: str) -> list[str]:
     return list(islice(dict.fromkeys(found + joined), _MOST_WORDS))
 
 
-def _without_accents(run: re.Match[str]) -> str:
-    return unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFKD", run[0])))
+def _pieces_of(text: str) -> bytes:
+    """Each once. Most recur, and splitting is several times as quick as a pattern."""
+    return b" ".join(dict.fromkeys(text.encode(errors="replace").translate(_IN_A_PIECE).split()))
+
+
+def _folded(run: re.Match[str]) -> str:
+    return unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFKD", run[0]))).casefold()
+
+
+def _split(piece: str) -> list[str]:
+    return [piece] if piece.isascii() and len(piece) <= _LONGEST_WORD else _WORD.findall(piece)

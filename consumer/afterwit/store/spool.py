@@ -29,7 +29,8 @@ _MOST_ENDED: Final = 100_000
 _SET_UP: Final = f"""
 PRAGMA auto_vacuum = FULL;
 PRAGMA secure_delete = ON;
-PRAGMA synchronous = EXTRA;
+PRAGMA journal_mode = WAL;
+PRAGMA synchronous = FULL;
 PRAGMA max_page_count = {_MOST_BYTES // 4096};
 BEGIN;
 CREATE TABLE IF NOT EXISTS waiting (number INTEGER PRIMARY KEY, trace_id, time, record, outline);
@@ -53,8 +54,11 @@ class Spool:
         except sqlite3.Error as error:
             raise Retry(f"cannot keep the spans on disk: {error}") from None
 
-    def settle(self, ends: Iterable[tuple[str, int]]) -> None:
-        """Erases each of these traces' records below that number."""
+    def settle(self, ends: Iterable[tuple[str, int]]) -> bool:
+        """Erases each of these traces' records below that number.
+
+        False if another process is reading the log, which then keeps them until the next call.
+        """
         theirs = "FROM waiting WHERE trace_id = ? AND number < ?"
         with self._db as db:
             for end in ends:
@@ -63,6 +67,7 @@ class Spool:
                 )
                 db.execute(f"DELETE {theirs}", end)
             db.execute("DELETE FROM ended WHERE rowid <= (SELECT max(rowid) FROM ended) - ?", (_MOST_ENDED,))
+        return not db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
 
     def outlines(self) -> list[bytes]:
         return [outline for (outline,) in self._db.execute("SELECT outline FROM ended ORDER BY rowid")]
@@ -118,7 +123,8 @@ def erase_spooled(store: Store, is_unwanted: Callable[[bytes], bool]) -> int:
         with _connected(file.parent) as db:
             spool = Spool(db)
             traces = {trace_id for _, trace_id, record in spool.waiting() if is_unwanted(record)}
-            spool.settle((trace_id, 2**62) for trace_id in traces)
+            if not spool.settle((trace_id, 2**62) for trace_id in traces):
+                raise Stop(f"another program is in the middle of reading {file}; try again")
             erased += len(traces)
     return erased
 

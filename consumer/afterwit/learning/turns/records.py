@@ -74,7 +74,7 @@ class RecordKeeper:
             )
             if (kept or digest in needed) and reflection.telemetry_ref.first_offset is not None:
                 rows[-1].wanted = reflection.redaction and storable(reflection.redaction, _LONGEST_DIGEST)
-            self._add_words(turn, words_of_record(reflection))
+            self._add_words(turn, words_of_record(reflection, is_whole=digest in self.transcripts))
         whole = transcripts.present(db, (row.digest for row in rows if row.wanted))
         for row in rows:
             row.wanted = None if row.digest in whole else row.wanted

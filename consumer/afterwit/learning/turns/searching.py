@@ -38,8 +38,9 @@ def words_of_outline(reflection: Reflection) -> str:
     return _redacted([*texts, reflection.feedback.comment if reflection.feedback else None])
 
 
-def words_of_record(reflection: Reflection) -> str:
-    return _redacted([reflection.rationale, *_quoted_in(reflection)])
+def words_of_record(reflection: Reflection, is_whole: bool = False) -> str:
+    """A turn that `is_whole` has the words of its excerpt in its transcript."""
+    return _redacted([reflection.rationale, *(() if is_whole else _quoted_in(reflection))])
 
 
 def words_of_transcript(transcript: Transcript) -> str:
