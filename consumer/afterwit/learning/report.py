@@ -87,7 +87,7 @@ def overview(
             return _Part(Side(turns=0, since=first, until=last), lambda cell: age_of(cell) == age)
 
         def row(report: Report) -> AgentReport:
-            name, last = report.agent, traffic.last_time(db, report.agent)
+            name, last = report.agent, last_times.get(report.agent)
             return AgentReport(
                 **dict(report),
                 latest_release=next(reversed(releases[name].in_order()), None),
@@ -102,7 +102,7 @@ def overview(
             issues = [
                 row for name in agents for row in issue_rows.of_agent(db, name, None, None, MOST_ISSUES)
             ]
-        releases = releases_of(db, agents)
+        releases, last_times = releases_of(db, agents), traffic.last_times(db, agents)
         return list(map(row, _reports(db, agents, issues, part(1), part(0), first_hour, hours)))
 
 

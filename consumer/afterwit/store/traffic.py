@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, case, func, literal_column, select
+from sqlalchemy import Connection, bindparam, case, func, literal_column, select
 
 from afterwit.store import sql, tables
 from afterwit.store.counts import by_period, is_dated
@@ -21,6 +21,14 @@ EXAMINED = "examined"
 
 # A turn whose clock is further ahead than a day is filed as having no time.
 _HOURS_AHEAD = 25
+# From the hour's end backward, since a busy hour has very many turns.
+_LAST_IN_HOUR = (
+    select(turns.c.time)
+    .where(turns.c.listed_at >= bindparam("start"), turns.c.listed_at < bindparam("start") + 3600)
+    .where(turns.c.agent == bindparam("agent"), is_dated(turns))
+    .order_by(turns.c.listed_at.desc())
+    .limit(1)
+)
 
 
 class TrafficChanges:
@@ -159,13 +167,14 @@ def turns_by_agent(db: Connection) -> dict[str, int]:
     return dict(db.execute(query.group_by(traffic.c.agent).order_by(traffic.c.agent)).all())
 
 
-def last_time(db: Connection, agent: str) -> float | None:
-    """Of its newest turn that has a time."""
-    own = traffic.c.subset == ALL, traffic.c.agent == agent, is_dated(traffic), traffic.c.turns > 0
-    hour = db.scalar(select(func.max(traffic.c.hour)).where(*own))
-    in_that_hour = turns.c.dated.is_(True), turns.c.hour == hour, func.coalesce(turns.c.agent, "") == agent
-    time: float | None = db.scalar(select(func.max(turns.c.time)).where(*in_that_hour))
-    return time
+def last_times(db: Connection, agents: Iterable[str]) -> dict[str, float]:
+    """Of each one's newest turn that has a time. Of an erased turn, only the hour is known."""
+    hours = select(traffic.c.agent, func.max(traffic.c.hour)).group_by(traffic.c.agent)
+    hours = hours.where(traffic.c.subset == ALL, is_dated(traffic), traffic.c.turns > 0)
+    return {
+        agent: db.scalar(_LAST_IN_HOUR, {"agent": agent, "start": hour * 3600}) or hour * 3600
+        for agent, hour in sql.tuples_where(db, hours, traffic.c.agent, agents)
+    }
 
 
 def turns_by_subset(db: Connection, agent: str, subsets: list[str]) -> dict[str, int]:

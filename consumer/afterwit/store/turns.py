@@ -185,6 +185,9 @@ def matching(
     numbers = list(db.scalars(ordered.limit(query.limit).offset(query.offset) if paged else ordered))
     if not paged or (len(numbers) < query.limit and not query.offset):
         return numbers, len(numbers)
+    if found is unfiltered:
+        # SQLite counts a whole table without reading its rows.
+        total = sql.count(db, select(turns)) - sql.count(db, select(turns).where(~_LISTED))
     return numbers, sql.count(db, found) if total is None else total
 
 
