@@ -74,7 +74,7 @@ def test_a_result_that_comes_after_the_next_request_stays_with_its_call():
 
 
 def test_a_history_that_was_shown_before_is_masked_once_a_turn_names_its_person():
-    history, redactor = [{"role": "user", "content": "I am Ottoline Quarshie."}], Redactor()
+    history, redactor = [{"role": "user", "content": "Book it for Ottoline Quarshie."}], Redactor()
     lookup = succeeded("get_user", {"first_name": "Ottoline", "last_name": "Quarshie"})
     first, second = (
         transcript_of(MINER.mine(conversation("t", "Hi", *events, history=history)), redactor)
