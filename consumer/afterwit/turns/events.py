@@ -1,6 +1,5 @@
 """Reads event records. Plain ones take msgspec's fast path; `TraceEvent` normalises the rest."""
 
-import re
 from collections.abc import Callable
 from typing import Annotated, Any, Final
 
@@ -104,9 +103,9 @@ _Normal: Final = msgspec.defstruct(
     forbid_unknown_fields=True,
 )
 
-_ESCAPE = re.compile(rb"\\.")
 _AS_SQUARE = bytes.maketrans(b"{}", b"[]")
 _NO_MARK = bytes(set(range(256)) - set(b'"[]{}'))
+_NO_MARK_OR_ESCAPE = _NO_MARK.translate(None, rb"\/bfnrtu")
 _DECODE_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _decode_envelope = msgspec.json.Decoder(Envelope).decode
 _decode_event = msgspec.json.Decoder(Event).decode
@@ -144,7 +143,8 @@ def is_shallow(record: bytes) -> bool:
     # Few brackets rule out deep nesting. `replace` counts them four times as fast as `count`.
     if len(record) - len(record.replace(b"{", b"").replace(b"[", b"")) <= MAX_DEPTH:
         return True
-    marks = _ESCAPE.sub(b"", record).translate(_AS_SQUARE, _NO_MARK).replace(b'""', b"")
+    unescaped = record.translate(None, _NO_MARK_OR_ESCAPE).replace(b"\\\\", b"").replace(b'\\"', b"")
+    marks = unescaped.translate(_AS_SQUARE, _NO_MARK).replace(b'""', b"")
     brackets = b"".join(marks.split(b'"')[::2])  # Those outside strings.
     for _ in range(MAX_DEPTH):
         brackets = brackets.replace(b"[]", b"")  # The innermost level.

@@ -32,7 +32,6 @@ def test_the_fast_event_has_the_contracts_fields():
         "history",
         "tools",
         "model",
-        "not_in_id",
         "text_versions",
     }
     assert {*Event.__struct_fields__, *read_elsewhere} - {"record"} == set(TraceEvent.model_fields)
@@ -153,3 +152,15 @@ def test_brackets_in_a_text_neither_hide_nor_feign_nesting(text):
     assert read_envelope(nested(MAX_DEPTH))[1] == nested(MAX_DEPTH)
     with pytest.raises(Unreadable, match="nested deeper"):
         read_envelope(nested(MAX_DEPTH + 1))
+
+
+@pytest.mark.parametrize("history", ['[{"role": "user"}]', '"half a pair: \\ud83d"', "1e999"])
+def test_fields_that_the_id_leaves_out_do_not_change_it(history):
+    def turn(more):
+        record = f'{{"trace_id": "t", "operation": "request_received", "tools": ["a"]{more}}}'.encode()
+        return Turn.from_records(TelemetryRef(trace_id="t"), None, [read_envelope(record)[1]])
+
+    grown = turn(f', "history": {history}, "not_in_id": ["history"]')
+    assert grown.reflection_id == turn("").reflection_id != turn(', "history": []').reflection_id
+    assert grown.history == grown.events[0].fields().get("history")
+    assert [tool.name for tool in grown.declared_tools] == ["a"]
