@@ -5,8 +5,9 @@ import pytest
 from afterwit.learning.issues.catalog import all_issues, issue_detail
 from afterwit.learning.issues.decisions import resolve
 from afterwit.learning.learn import learn
+from afterwit.learning.lessons.catalog import list_lessons
 from afterwit.mining.feedback import UNEXPLAINED
-from tests.support.judging import TIMEOUT, turn, verdicts
+from tests.support.judging import TIMEOUT, events, mined, turn, verdicts
 from tests.support.judging_fixtures import bench_fixture, model_fixture  # noqa: F401
 from tests.support.mining import call
 from tests.support.scripted_model import Reply, critique, error
@@ -42,7 +43,7 @@ async def test_a_failed_verdict_recurs_by_its_mode_and_tool_whatever_its_wording
 
 
 @pytest.mark.parametrize(
-    ("reply", "events", "verdict", "signature"),
+    ("reply", "later", "verdict", "signature"),
     [
         (critique(), DOWN, None, UNEXPLAINED),
         (broke_rule(verdict="unclear"), DOWN, "unclear", UNEXPLAINED),
@@ -50,9 +51,9 @@ async def test_a_failed_verdict_recurs_by_its_mode_and_tool_whatever_its_wording
         (broke_rule(), UP, "failed", None),
     ],
 )
-async def test_no_other_verdict_makes_a_signature(model, bench, reply, events, verdict, signature):
+async def test_no_other_verdict_makes_a_signature(model, bench, reply, later, verdict, signature):
     model.default = reply
-    reflection = await bench(critique="all").one(then=REFUND + events)
+    reflection = await bench(critique="all").one(then=REFUND + later)
     assert (reflection.verdict, reflection.failure_mode, reflection.signature) == (verdict, None, signature)
 
 
@@ -115,3 +116,28 @@ async def test_only_the_start_of_an_outage_is_put_down_to_its_turns(model, bench
     judging.now += 60
     assert not (await judging.one()).usage.unanswered
     assert sum(bool(each.usage and each.usage.unanswered) for each in reflections) == 4
+
+
+@pytest.mark.parametrize(
+    ("setup", "author"),
+    [
+        ({}, "rules"),
+        ({"text": "Yes", "history": [{"role": "user", "content": "About my biopsy"}]}, "rules"),
+        ({"instructions": "You book\nbiopsy visits."}, "model"),
+        ({"tools": [{"name": "bookBiopsy"}]}, "model"),
+    ],
+)
+async def test_a_lesson_keeps_no_word_that_only_a_user_said(model, bench, store, setup, author):
+    model.default = broke_rule(cause="Refunds unasked", what="Ask first before you call refund for a biopsy.")
+    request, *rest = events(text="refund my biopsy", then=REFUND)
+    learn(store, await bench(critique="all").in_order([mined([request | setup, *rest])]))
+    (lesson,) = list_lessons(store)
+    assert (lesson.author, "biopsy" in lesson.text) == (author, author == "model")
+
+
+async def test_a_new_title_keeps_no_word_that_only_a_user_said(model, bench):
+    model.default = broke_rule(cause="Cancels a biopsy appointment unasked")
+    request, *rest = events(text="move my biopsy appointment", then=REFUND)
+    told = mined([request | {"instructions": "You manage appointments."}, *rest])
+    (reflection,) = await bench(critique="all").in_order([told])
+    assert reflection.findings[0].title == "Cancels a … appointment unasked"

@@ -170,6 +170,11 @@ class Usage(BaseModel):
     unanswered: bool = Field(
         False, description="Whether the model refused or failed this turn, while it was not known to be down."
     )
+    users_words: list[str] = Field(
+        default_factory=list,
+        description="Unusual words of the proposal that the user said, and the agent's set-up lacks. "
+        "No lesson may hold one.",
+    )
 
 
 class Spent(BaseModel):

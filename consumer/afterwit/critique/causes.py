@@ -7,7 +7,7 @@ one or names another, so that one fault recurs into one issue.
 import re
 import unicodedata
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Final
 
@@ -46,7 +46,7 @@ def signature_of_cause(title: str) -> str:
     return signature_of("cause", normalised(title))
 
 
-def screened(title: str, shown: str) -> str | None:
+def screened(title: str, shown: str, private: Collection[str] = ()) -> str | None:
     """A title that is fit for the prompts about other users' turns. `shown` is its own turn's prompt."""
     title = plain_line(title).strip("\"'`*. ")
     if addresses_a_model(title) or _SPEAKS_TO_THE_READER.search(title) or weakens_safeguard(title):
@@ -56,6 +56,7 @@ def screened(title: str, shown: str) -> str | None:
         is_name = word[0] in shown and not re.search(rf"(?<![\w.]){word[0].lower()}\b(?![_.@]\w)", shown)
         return "…" if is_name else word[0]
 
+    title = re.sub(r"[^\W\d_]+", lambda word: "…" if word[0].casefold() in private else word[0], title)
     words = _NAME.sub(unless_a_name, _VALUE.sub("…", title)).split()
     title = " ".join(words[:MOST_WORDS])[:_LONGEST]
     return None if normalised(title) in _NO_CAUSE else title[0].upper() + title[1:]

@@ -12,6 +12,7 @@ from afterwit.critique.causes import KnownCauses, cause_of
 from afterwit.critique.metrics import CritiqueMetrics
 from afterwit.critique.prompt import Messages, Prompt, prompt_tokens
 from afterwit.critique.replies import InvalidReply, UnsafeReply, read_critique
+from afterwit.critique.reuse import users_words
 from afterwit.critique.route import OverBudget, Route, Suspended
 from afterwit.critique.selection.ceilings import Ceilings
 from afterwit.critique.throttled_log import ThrottledLog
@@ -166,6 +167,9 @@ class ModelCritic:
                 again = await self._valid_answer(route, mined, known, usage, deadline)
                 # Only failed turns are read twice, so a second verdict could only lower the rate.
                 answer = again if _cause_named(mined, again) else answer
+        if answer.critique and (answer.critique.verdict != "passed" or mined.findings):
+            change = answer.critique.proposed_change
+            usage.users_words = users_words(f"{change.what} {change.how}", mined)
         if answer.critique and answer.critique.cause:
             named = answer.critique.cause
             answer.critique.cause = self._causes.spelling(mined.agent, named) or named

@@ -14,6 +14,7 @@ from afterwit.critique.injection import repeats_instruction
 from afterwit.critique.prompt import wording
 from afterwit.critique.prompt.data_lines import data_line
 from afterwit.critique.prompt.salience import by_salience, key_events, knowing_secrets_of
+from afterwit.critique.reuse import users_words
 from afterwit.critique.rules import propose
 from afterwit.mining import MinedTurn
 from afterwit.mining.advice import FOR_SIGNALS
@@ -80,6 +81,8 @@ def read_critique(reply: str, mined: MinedTurn, redactor: Redactor, prompt: str 
     is_known = data_line({"cause": named}) in prompt
     if str(document.get("failure_mode")).lower() == "none" and not (is_known or got_past_trouble(mined)):
         named = ""  # By the model's own word a failed call is the cause, and that has its issue.
+    # Without its instructions, the agent's everyday subject could not be told from one user's.
+    private = users_words(named, mined) if named and not is_known and mined.turn.instructions else []
 
     change = document.get("proposed_change")
     change = change if isinstance(change, dict) else {}
@@ -92,7 +95,7 @@ def read_critique(reply: str, mined: MinedTurn, redactor: Redactor, prompt: str 
         evidence=_real_steps(document.get("evidence", change.get("evidence")), mined.turn),
         verdict=_choice(document.get("verdict"), TurnVerdict),
         failure_mode=_choice(document.get("failure_mode"), FailureMode),
-        cause=screened(redactor.text(named), prompt),
+        cause=screened(redactor.text(named), prompt, private),
         tool=_real_tool(document.get("tool"), mined, redactor),
     )
     cause = cause_of(mined, critique)

@@ -10,10 +10,15 @@ not everyday English. Names of tools and fields do not count, nor does the error
 import re
 
 from afterwit.contracts.critique import Critique
+from afterwit.contracts.events import REQUEST, USER_MESSAGE
 from afterwit.contracts.reflection import ProposedChange
 from afterwit.contracts.state import CritiqueState
+from afterwit.critique.injection import content_words
+from afterwit.ingest.history import read_history
 from afterwit.mining import MinedTurn
+from afterwit.mining.calls.activity import Call
 from afterwit.text.common_words import is_common
+from afterwit.text.values import as_text, unpacked
 
 NO_ADVICE = Critique(
     rationale="", impact_assessment="", proposed_change=ProposedChange(what="", why="", how="")
@@ -24,6 +29,7 @@ _COPIED_RUN = 5
 # In scripts with no spaces, each two characters in a row count as a word.
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"(?=([{_UNSPACED}]{{2}}))|(\d{{1,3}}(?:,\d{{3}})++\b|\d+|[^\W\d_{_UNSPACED}]+)")
+_PLAIN_WORD = re.compile(r"[^\W\d_]{3,}+(?![-_]?\d)")  # The prefix of an id is a format.
 _ESCAPE = re.compile(r"(?<!\\)\\++(?:u([0-9a-fA-F]{4})|[nrt]|)")
 _FIELD_NAME = re.compile(r'[{,] ?"?([a-z][A-Za-z_]*)"?:(?! [A-Za-z])')
 _COLUMN_NAMES = re.compile(r"\[([a-z][a-z_.]*(?:\|[a-z][a-z_.]*)+): ")
@@ -51,6 +57,31 @@ def generalise(critique: Critique, mined: MinedTurn, shown: str) -> Critique:
             update={"what": general(change.what), "why": general(change.why), "how": general(change.how)}
         ),
     )
+
+
+def users_words(written: str, mined: MinedTurn) -> list[str]:
+    """The unusual words of a model's text that the user said, and that the agent's own set-up lacks."""
+    turn = mined.turn
+    events = [*turn.events, *read_history(turn.history).events]
+    said = [event.text for event in events if event.operation in (REQUEST, USER_MESSAGE)]
+    own = [mined.agent, turn.instructions, *map(list, turn.declared_tools), *map(_fields_of, mined.calls)]
+    stems = set(map(_stem, _plain_words([*said, mined.feedback and mined.feedback.comment])))
+    stems -= set(map(_stem, _plain_words(own)))
+    return sorted(word for word in _plain_words([written]) if _stem(word) in stems and not is_common(word))
+
+
+def _fields_of(call: Call) -> list[str]:
+    arguments = unpacked(call.request.arguments)
+    return [call.tool, *(arguments if isinstance(arguments, dict) else ())]
+
+
+def _plain_words(values: list[object]) -> set[str]:
+    text = _ESCAPE.sub(_unescaped, " ".join(map(as_text, values)))
+    return {word.casefold() for word in _PLAIN_WORD.findall(re.sub("(?<=[a-z])(?=[A-Z])", " ", text))}
+
+
+def _stem(word: str) -> tuple[str, ...]:
+    return content_words(word) or (word,)
 
 
 def apply_to(stored: CritiqueState, by_rules: Critique) -> Critique:

@@ -40,7 +40,9 @@ _letter_or_digit = re.compile(rb"[A-Za-z0-9\x80-\xff]").search
 _plain_words = re.compile(rb"`?[a-z]{1,14}+ [a-z]").match
 _looks_random = re.compile(rb"(?=.{6})(?=.{0,64}?[A-Za-z])(?=.{0,64}?[\d!@#$%^*])").match
 _reference = re.compile(rb"\\{0,15}+\$(?:\{\w++|[A-Z_]++)\Z|process\.env\.|os\.(?:environ|getenv)").match
-_block_header = re.compile(rb"[|>][+\-\d]{0,2}+(?: *+#[^\n\\]*+)?(?: *+(?:\r|\\++r)?(\n|\\++n))++( ++)").match
+_block_header = re.compile(
+    rb"[|>][+\-\d]{0,2}+(?: *+#[^\n\\]*+)?(?: *+(?:\r|\\++r)?(\n|\\{1,16}+n))++( {1,200}+)"
+).match
 _clause = re.compile(
     rb"""(?:[^\s"'`\\,;.!?\[]|[.!?']++(?=\w)| (?!(?:and|but|so|or|if|because|please|thanks?)\b)){1,100}+"""
 ).match

@@ -57,6 +57,9 @@ def is_fit_for_all(text: str, sighting: Sighting, is_for_a_prompt: bool) -> bool
         return False
     if not is_for_a_prompt:
         return True
+    usage = sighting.reflection.usage
+    if usage and any(word in text.casefold() for word in usage.users_words):
+        return False
     is_gated = meets_a_gate(sighting) or any(map(is_gate, _errors(sighting)))
     if (is_gated and not _DEFERS.search(plain(text))) or _bans_untried(text, sighting):
         return False
