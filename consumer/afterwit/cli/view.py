@@ -15,6 +15,7 @@ from pydantic import Field
 
 from afterwit.cli.command import Command
 from afterwit.cli.display import Printer, counted
+from afterwit.cli.known_causes import add_causes
 from afterwit.cli.logs import configure_logs
 from afterwit.cli.problems import ProblemReport
 from afterwit.cli.serve import refuse_taken_port
@@ -23,7 +24,6 @@ from afterwit.cli.terminal import progress
 from afterwit.cli.trace_files import TraceFiles
 from afterwit.errors import Stop
 from afterwit.learning.issues.catalog import issue_counts
-from afterwit.learning.issues.causes import known_causes
 from afterwit.learning.issues.states import set_rules
 from afterwit.learning.learn import BATCH_SIZE, learn
 from afterwit.learning.turns.transcripts import transcript_of
@@ -67,7 +67,7 @@ async def run(options: Options) -> int:
     with _opened(options) as store:
         async with Pipeline(options) as pipeline:
             pipeline.gives_turns = True
-            pipeline.judge.causes.add_all(known_causes(store))
+            add_causes(options, pipeline.judge, store)
             code = await _read_files(options, pipeline, store) if options.files else 0
             show = _listen if options.listen_addresses else _serve
             async with _critiquing_reported_turns(options, pipeline, store):

@@ -36,6 +36,7 @@ QUICKLY_COMPARED: Final = 200
 _WEEK_HOURS: Final = 7 * 24
 _LATEST_RELEASES: Final = 20
 _NAMED: Final = 10
+_ENOUGH_FEEDBACK: Final = 20
 FAILED_BY: Final = {
     "feedback": "Reported as failed",
     "audit": "Judged failed by the model",
@@ -247,7 +248,20 @@ def _failed_turns(
 def _compared(pairs: Iterable[tuple[Sample, Sample]]) -> list[RateChange]:
     """The one that decides comes first."""
     failed = [_rate_change(old, new, Z_95) for old, new in pairs if old.examined or new.examined]
-    return sorted(failed, key=lambda each: (not each.after.examined, not each.before.examined))
+    return sorted(
+        failed, key=lambda each: (not each.after.examined, not each.before.examined, _is_scant(each))
+    )
+
+
+def _is_scant(change: RateChange) -> bool:
+    """Feedback on a handful of many turns, which shows no difference, must not hide what the others show."""
+    return (
+        change.after.examined_by == FEEDBACK.name
+        and change.verdict == "unclear"
+        and any(
+            side.examined < min(_ENOUGH_FEEDBACK, side.turns / 2) for side in (change.before, change.after)
+        )
+    )
 
 
 def _verdict(failed: list[RateChange], issues: list[IssueRateChange]) -> ReportVerdict:

@@ -53,6 +53,14 @@ def test_releases_are_compared_by_the_first_examiner_that_both_have(store):
     assert (compared.verdict, compared.failed[0].after.examined_by) == ("worse", "feedback")
 
 
+@pytest.mark.parametrize(("given", "verdict", "basis"), [(2, "worse", "mining"), (20, "unclear", "feedback")])
+def test_a_little_feedback_does_not_hide_what_all_turns_show(store, given, verdict, basis):
+    learn(store, [*release("1", 200, 2, at=0), *release("2", 200, 100, at=DAY)])
+    learn(store, [late_feedback(f"{name}-{n}", True) for name in ("1-0", f"2-{DAY}") for n in range(given)])
+    compared = release_report(store, "support", "1", "2")
+    assert (compared.verdict, compared.failed[0].after.examined_by) == (verdict, basis)
+
+
 def test_audits_do_not_show_that_a_cause_has_stopped_if_it_was_only_found_with_feedback(store):
     learn(store, audited_release("1", 100, 0.4, at=0, chance=lambda _: 1))
     learn(store, audited_release("2", 100, 0, at=DAY, chance=lambda _: 1))

@@ -151,6 +151,7 @@ def test_the_page_shows_errors_and_marks_the_change(fleet):
     with Store(fleet.db[1]) as store:
         (issue,) = issue_page(store).issues
         page = asyncio.run(read(store, f"/issues/{issue.issue_id}"))
+        assert "% of checked turns break a policy" in asyncio.run(read(store, "/"))
     assert "Policy changed" in page
     assert "did not examine 1 turn, because the evaluation failed" in page
 

@@ -13,7 +13,7 @@ from afterwit.cli.issues.look import IssueOptions
 from afterwit.cli.logs import configure_logs
 from afterwit.cli.terminal import one_line
 from afterwit.learning.issues.cases import cases_of
-from afterwit.learning.issues.causes import is_named, known_causes
+from afterwit.learning.issues.causes import is_named
 from afterwit.learning.issues.regression_tests import Check, Found
 from afterwit.mining import MinedTurn
 from afterwit.settings.base import CommandLineOnly, FileSettings, LogSettings, OutputSettings
@@ -49,7 +49,8 @@ def export(options: CaseOptions) -> int:
 
 
 async def check(options: CheckOptions) -> int:
-    # The other `issues` commands start without these.
+    # `issues export` starts without these.
+    from afterwit.cli.known_causes import add_causes
     from afterwit.cli.trace_files import TraceFiles
     from afterwit.critique.judge import Pending
     from afterwit.critique.judgment import CLEAN, Judgment
@@ -60,7 +61,7 @@ async def check(options: CheckOptions) -> int:
         checked = Check(store, options.fail_on_new, options.issue)
         async with Pipeline(options.model_copy(update={"critique": "all"})) as pipeline:
             checked.given_policies = {each.id for each in pipeline.policies}
-            pipeline.judge.causes.add_all(known_causes(store))
+            add_causes(options, pipeline.judge, store)
             for issue in filter(is_named, checked.causes):
                 pipeline.judge.causes.add(issue.turn_agent, issue.title, issue.seen, pinned=True)
 
