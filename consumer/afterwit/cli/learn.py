@@ -1,7 +1,6 @@
 """`afterwit learn`."""
 
 import asyncio
-import gc
 import logging
 import os
 import stat
@@ -93,8 +92,6 @@ class Options(
 
 def run(options: Options) -> int:
     configure_logs(options)
-    # A batch makes many objects and few cycles.
-    gc.set_threshold(50_000)
     files = options.files or (("-",) if _reads_a_pipe(options) else ())
     with patiently(lambda: Store(options.db), START_SECONDS) as store:
         set_rules(store, options)

@@ -108,6 +108,8 @@ def _chosen(name: str, words: list[str]) -> tuple[str, "Command", list[str]]:
 def _run(name: str, words: list[str], owns_process: bool) -> int:
     if owns_process:
         gc.disable()
+        # Or pydantic would search every installed package for them, and show them the traces.
+        os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     import asyncio
     import inspect
 

@@ -37,6 +37,9 @@ def show(text: str) -> None:
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]], numbers: Collection[str] = ()) -> str:
     """Aligned columns, with `numbers` to the right. In a pipe a row is one line, so that grep finds it."""
+    cells = [[one_line(cell) for cell in row] for row in rows]
+    if not sys.stdout.isatty():
+        return _unfolded([header, *cells], [name in numbers for name in header])
     from rich.console import Console
     from rich.table import Column, Table
     from rich.text import Text
@@ -45,12 +48,23 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]], numbers: Collect
         Column(name, justify="right" if name in numbers else "left", overflow="fold") for name in header
     )
     drawn = Table(*columns, box=None, pad_edge=False)
-    for row in rows:
-        drawn.add_row(*(Text(one_line(cell)) for cell in row))
-    console = Console(width=None if sys.stdout.isatty() else 10_000, markup=False)
+    for row in cells:
+        drawn.add_row(*map(Text, row))
+    console = Console(markup=False)
     with console.capture() as captured:
         console.print(drawn)
     return "\n".join(line.rstrip() for line in captured.get().splitlines())
+
+
+def _unfolded(rows: list[Sequence[str]], to_the_right: list[bool]) -> str:
+    from rich.cells import cell_len
+
+    columns = []
+    for column, is_right in zip(zip(*rows, strict=True), to_the_right, strict=True):
+        width = max(map(cell_len, column))
+        padded = ((cell, " " * (width - cell_len(cell))) for cell in column)
+        columns.append([gap + cell if is_right else cell + gap for cell, gap in padded])
+    return "\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True))
 
 
 @contextmanager
