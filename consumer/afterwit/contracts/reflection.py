@@ -145,9 +145,11 @@ class Audit(BaseModel):
 
 
 class RecalledLessons(BaseModel):
-    shown: list[str] = []
-    withheld: list[str] = []
-    text_versions: list[str] = Field([], description="`ID:VERSION`, where the recall said what text it had.")
+    shown: list[str] = Field(default_factory=list)
+    withheld: list[str] = Field(default_factory=list)
+    text_versions: list[str] = Field(
+        default_factory=list, description="`ID:VERSION`, where the recall said what text it had."
+    )
 
 
 class ProposedChange(BaseModel):

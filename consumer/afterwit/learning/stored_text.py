@@ -1,7 +1,6 @@
 """Records and texts as the store keeps them. Files may come from anywhere, so text is redacted again."""
 
 import json
-from contextlib import suppress
 from functools import cache, lru_cache
 from typing import Any
 
@@ -9,7 +8,7 @@ from pydantic import BaseModel
 from pydantic_core import PydanticSerializationError, to_json
 
 from afterwit.contracts.excerpt import MAX_EXCERPT_BYTES
-from afterwit.contracts.reflection import Reflection
+from afterwit.contracts.reflection import Reflection, Signal
 from afterwit.text.plain import plain_line
 from afterwit.text.redaction import Redactor
 
@@ -32,6 +31,7 @@ _FREE_TEXT = {"title", "error", "pattern", "action", "repair", "lesson", "commen
 # In log-odds. Beyond this, a priority is 0 or 1 anyway.
 _GREATEST_WEIGHT = 20
 _NESTING = {dict, list}
+_to_json = Reflection.__pydantic_serializer__.to_json
 _ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=str)
 
 
@@ -43,12 +43,12 @@ def quote(text: str) -> str:
 def outline_of(reflection: Reflection) -> str:
     """As much of it as is needed to count its turn again."""
     has_text = reflection.findings or reflection.failure_path or reflection.corrections or reflection.feedback
-    if not has_text and all(
-        abs(each.weight) < _GREATEST_WEIGHT and not each.pattern for each in reflection.signals
-    ):
+    if not (has_text or any(map(_needs_cleaning, reflection.signals))):
         # Most turns, in a third of the time.
-        with suppress(PydanticSerializationError):
-            return reflection.model_dump_json(exclude=_NOT_IN_AN_OUTLINE, exclude_defaults=True)
+        try:
+            return _to_json(reflection, exclude=_NOT_IN_AN_OUTLINE, exclude_defaults=True).decode()
+        except PydanticSerializationError:
+            pass
     return json_of(reflection, _NOT_IN_AN_OUTLINE)
 
 
@@ -59,6 +59,10 @@ def json_of(record: BaseModel, without: set[str] | None = None, is_text: bool = 
         return to_json(fields).decode()
     except PydanticSerializationError:  # Half of a surrogate pair.
         return _ENCODER.encode(fields).encode(errors="replace").decode()
+
+
+def _needs_cleaning(signal: Signal) -> bool:
+    return bool(signal.pattern) or not abs(signal.weight) < _GREATEST_WEIGHT
 
 
 def _cleaned(value: Any, is_text: bool) -> Any:

@@ -3,7 +3,8 @@
 Times are seconds since the epoch. A `version` is empty where a turn gave none. A digest is `digest_of` an id.
 """
 
-import hashlib
+import struct
+from hashlib import sha256
 from typing import ClassVar, Literal
 
 import msgspec
@@ -14,11 +15,12 @@ from afterwit.contracts.reflection import Category, Scope
 
 LONGEST_NAME = 200
 
+_first_number = struct.Struct(">q").unpack_from
 
-def digest_of(text: str) -> int:
-    return int.from_bytes(
-        hashlib.sha256(text.encode(errors="surrogatepass")).digest()[:8], "big", signed=True
-    )
+
+def digest_of(text: str, errors: str = "surrogatepass") -> int:
+    digest: int = _first_number(sha256(text.encode("utf-8", errors)).digest())[0]
+    return digest
 
 
 class Row(msgspec.Struct, gc=False):

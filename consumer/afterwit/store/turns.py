@@ -28,7 +28,7 @@ _EXPIRING = [
 
 
 def digest_of_turn(reflection_id: str) -> int:
-    return digest_of(reflection_id.encode(errors="replace").decode())
+    return digest_of(reflection_id, errors="replace")
 
 
 def digest_of_trace(trace_id: str) -> int:

@@ -68,7 +68,9 @@ def words_of(agent: str, subject: str, title: str) -> str:
 
 
 def sightings_in(reflection: Reflection) -> list[Sighting]:
-    findings, sightings = findings_of(reflection), []
+    if not (findings := findings_of(reflection)):
+        return []
+    sightings = []
     for finding in map(_storable, findings):
         failures = failures_behind(reflection, finding)
         failure = max(failures, key=lambda each: each.repair is not None, default=None)

@@ -64,7 +64,7 @@ class Trials:
         }
 
     def groups_of(self, reflection: Reflection, time: float | None) -> list[str]:
-        if not (reflection.lessons.shown or reflection.lessons.withheld):
+        if not (self._active and (reflection.lessons.shown or reflection.lessons.withheld)):
             return []
         shown, withheld = set(reflection.lessons.shown), set(reflection.lessons.withheld)
         versions = defaultdict(set)
@@ -81,7 +81,8 @@ class Trials:
 
     def count(self, counted: Sequence[CountedTurn]) -> set[str]:
         """Returns the active lessons whose evidence changed."""
-        self._count_quiet_turns(counted)
+        if self._active:
+            self._count_quiet_turns(counted)
         on_trial = [each for each in counted if each.after.turn.trials]
         latest = {after.turn.trace: after.turn for _, _, after in on_trial}
         stored = lesson_rows.trace_counts(self._db, latest)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from itertools import islice, takewhile
 from typing import NamedTuple, get_args
 
@@ -25,6 +26,8 @@ _MOST_TRIED = 50
 _NOTHING = Basis(kind="none")
 # Of the other signals, the rules know too little to say more than "take care".
 _SPECIFIC_SIGNALS = ("loop", "cycle", "false_success")
+# An issue's first turns give the same advice again and again.
+_weakens_safeguard = lru_cache(maxsize=1024)(weakens_safeguard)
 
 
 class Proposal(NamedTuple):
@@ -91,7 +94,7 @@ def _proposals(sighting: Sighting) -> Iterator[Proposal]:
         # Only a model that does not name the tool or check it was asked about has failed to be concrete.
         if sighting.finding.tool and author != "model" and not names(" ".join(sentences), sighting.subject):
             sentences[0] = f"{plain_line(sighting.subject)}: {sentences[0]}"
-        if weakens_safeguard(" ".join(sentences)):
+        if _weakens_safeguard(" ".join(sentences)):
             continue
         # Whole parts only: advice that is cut off can mean its opposite.
         whole = list(takewhile(lambda sentence: not sentence.endswith(("…", "...")), sentences))

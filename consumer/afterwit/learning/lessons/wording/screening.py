@@ -44,6 +44,7 @@ _CONDITION = re.compile(
     r"\b(?:if|unless|only|until|before|after|for|with|without|whose|that|where|when(?! you))\b"
 )
 _BAN = r"(?:never|do not|don't|avoid|stop)"
+_MAY_BAN = re.compile(f"{_BAN}|instead|rather than|, not")
 
 
 def is_fit_for_all(text: str, sighting: Sighting, is_for_a_prompt: bool) -> bool:
@@ -82,7 +83,8 @@ def bans_in(text: str, tool: str) -> tuple[Edit, ...]:
         said = plain(sentence)
         if not tool or _CONDITION.search(said):
             continue
-        if re.search(rf"{of_tool}|\b{name}\b.*\binstead\b(?! of)", said):
+        # Compiling a pattern for each tool takes longer than all else here.
+        if _MAY_BAN.search(said) and re.search(rf"{of_tool}|\b{name}\b.*\binstead\b(?! of)", said):
             bans.append(Edit(kind="switched"))
         left_out = re.findall(
             rf"(?i)(?:omit|leave out|{_BAN} (?:pass|giv|send|set)\w*) (?:the )?`?(\w+)", sentence
