@@ -4,6 +4,7 @@ import argparse
 import statistics
 import sys
 import tempfile
+import time
 from contextlib import ExitStack
 from functools import partial
 from itertools import count, islice
@@ -25,10 +26,13 @@ def reflections(turns):
 
 
 def learn(program, new_store, server, source):
-    db, before = new_store(), sum(map(cpu_seconds, server))
-    return (
-        measure([*program, "learn", *source, "--db", db]).cpu_seconds + sum(map(cpu_seconds, server)) - before
-    )
+    db, before = new_store(), servers_cpu(server)
+    return measure([*program, "learn", *source, "--db", db]).cpu_seconds + servers_cpu(server) - before
+
+
+def servers_cpu(server):
+    time.sleep(0.3 * len(server))  # For a backend that is ending.
+    return sum(map(cpu_seconds, server))
 
 
 def in_file(folder, records):
