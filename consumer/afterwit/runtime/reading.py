@@ -14,7 +14,7 @@ import msgspec
 from afterwit.ingest.buffered import turns_of
 from afterwit.ingest.gaps import Gap
 from afterwit.mining import MinedTurn, Miner
-from afterwit.turns.assembly import Buffer
+from afterwit.turns.assembly import Buffer, GivenFeedback, SpanBuffer
 from afterwit.turns.turn import Turn
 
 _MOST_TURNS: Final = 64
@@ -24,8 +24,10 @@ _MOST_BYTES: Final = 1 << 18
 class Reading(msgspec.Struct):
     """What a buffer holds. After an `error`, it has what was read until then."""
 
-    turns: list[Turn] = []
-    left_out: int = 0
+    late: list[bytes] = []
+    """Spans of a turn that is published already."""
+    feedback: list[GivenFeedback] = []
+    """That among spans which none of their turns takes."""
     gaps: set[Gap] = set()
     mined: list[MinedTurn] = []
     system_turns: int = 0
@@ -56,9 +58,14 @@ class TurnReader:
 
     def _steps(self, buffer: Buffer, reading: Reading) -> Iterator[None]:
         try:
-            reading.turns, reading.left_out = turns_of(buffer, self.topic, self.partition, reading.gaps)
+            turns, left_out = turns_of(buffer, self.topic, self.partition, reading.gaps)
+            if left_out and isinstance(buffer, SpanBuffer):
+                reading.late = buffer.records_outside({turn.turn_id for turn in turns})
+            if isinstance(buffer, SpanBuffer) and (feedback := buffer.feedback()):
+                taken = {event.record for turn in turns for event in turn.events}
+                reading.feedback = [given for given in feedback if given.value not in taken]
             yield
-            for turn in reading.turns:
+            for turn in turns:
                 if self.select is not None and not self.select(buffer, turn):
                     continue
                 if turn.is_system:

@@ -29,7 +29,7 @@ from afterwit.runtime.reading import Reading, TurnReader
 from afterwit.settings.pipeline import PipelineSettings
 from afterwit.text.redaction import Redactor
 from afterwit.text.watched_file import WatchedFile
-from afterwit.turns.assembly import Assembler, Buffer, GivenFeedback, SpanBuffer, limit_open_turns
+from afterwit.turns.assembly import Assembler, Buffer, GivenFeedback, limit_open_turns
 from afterwit.turns.checkpoint import Checkpoint
 from afterwit.turns.feedback import UnknownScale
 from afterwit.turns.records import PlainRecord, Record
@@ -234,10 +234,11 @@ class Stream:
             if not self._read_ahead:
                 self._read_ahead += self._reader.read_some(islice(assembler.ended, done, None))
             done += 1
+            reading = self._read_ahead.popleft()
             try:
-                self._reflect(buffer, self._read_ahead.popleft())
+                self._reflect(buffer, reading)
             except Exception as error:
-                self._give_up(buffer, error)
+                self._give_up(buffer, reading, error)
             buffer.records = []
         del assembler.ended[:done]
         self._take_loose_records()
@@ -272,29 +273,22 @@ class Stream:
                 self._output.feedback.append((given.offset, record))
 
     def _reflect(self, buffer: Buffer, reading: Reading) -> None:
-        turns, gaps, mined = reading.turns, reading.gaps, reading.mined
+        gaps, mined = reading.gaps, reading.mined
         if gaps:
             self._output.counts.update({f"gap_{gap.kind}" for gap in gaps})
             for gap in sorted(gaps):
                 self._pipeline.gaps.warn(gap)
-        if reading.left_out and isinstance(buffer, SpanBuffer):
-            self.assembler.reject_as_late(buffer, buffer.records_outside({turn.turn_id for turn in turns}))
-        if isinstance(buffer, SpanBuffer) and (feedback := buffer.feedback()):
-            taken = {event.record for turn in turns for event in turn.events}
-            self.assembler.feedback += [given for given in feedback if given.value not in taken]
         if reading.system_turns:
             self._output.counts["system"] += reading.system_turns
         if reading.error:
             raise reading.error
         judgments = [self._judge(each) for each in mined]
         if len(ready := [each for each in judgments if isinstance(each, Judgment)]) == len(mined):
-            self._release(buffer, mined, ready)
+            self._release(buffer, reading, ready)
         else:
-            self._await_judgments(buffer, mined, judgments)
+            self._await_judgments(buffer, reading, judgments)
 
-    def _await_judgments(
-        self, buffer: Buffer, mined: list[MinedTurn], judgments: list[Judgment | Pending]
-    ) -> None:
+    def _await_judgments(self, buffer: Buffer, reading: Reading, judgments: list[Judgment | Pending]) -> None:
         self._pipeline.backlog.add(buffer, buffer.size)
         tasks = [each for each in judgments if not isinstance(each, Judgment)]
         self._judging.update(tasks)
@@ -309,29 +303,36 @@ class Stream:
             try:
                 self._release(
                     buffer,
-                    mined,
+                    reading,
                     [each if isinstance(each, Judgment) else each.result() for each in judgments],
                 )
             except Exception as error:
-                self._give_up(buffer, error)
+                self._give_up(buffer, reading, error)
 
         for task in tasks:
             task.add_done_callback(finished)
 
-    def _release(self, buffer: Buffer, mined: list[MinedTurn], judgments: list[Judgment]) -> None:
-        reflections = list(map(reflection_of, mined, judgments))
-        self.assembler.release(buffer)
+    def _release(self, buffer: Buffer, reading: Reading, judgments: list[Judgment]) -> None:
+        reflections = list(map(reflection_of, reading.mined, judgments))
+        self._let_go(buffer, reading)
         self._output.reflections += reflections
         self._output.end_times += [buffer.last_seen] * len(reflections)
         if self._pipeline.gives_turns:
-            self._output.turns += mined
+            self._output.turns += reading.mined
 
-    def _give_up(self, buffer: Buffer, error: BaseException) -> None:
+    def _give_up(self, buffer: Buffer, reading: Reading, error: BaseException) -> None:
         """A defect that one turn brings out must not wedge the partition behind it."""
         log.error("could not reflect on a turn", exc_info=error, extra={"trace_id": buffer.trace_id})
         detail = f"{type(error).__name__} in the turn of offsets {buffer.first_offset}-{buffer.last_offset}"
         record = PlainRecord(buffer.first_offset, 0, None, buffer.trace_id.encode())
         self._reject(record, Unreadable("internal_error", detail))
+        self._let_go(buffer, reading)
+
+    def _let_go(self, buffer: Buffer, reading: Reading) -> None:
+        """Until now a crash would have the buffer read again, so what is in none of its turns waits too."""
+        if reading.late:
+            self.assembler.reject_as_late(buffer, reading.late)
+        self.assembler.feedback += reading.feedback
         self.assembler.release(buffer)
 
     def _reject(self, record: Record, problem: Unreadable) -> None:
