@@ -47,6 +47,9 @@ _clause = re.compile(
     rb"""(?:[^\s"'`\\,;.!?\[]|[.!?']++(?=\w)| (?!(?:and|but|so|or|if|because|please|thanks?)\b)){1,100}+"""
 ).match
 _DESCRIBING_ENDINGS = ("ed", "ing", "ly", "ory", "ive", "ble")
+_DESCRIBING_WORDS = frozenset("ago blank day days forgotten leaked reset stolen today weak yesterday".split())
+# What follows one of these says where or by whom, so only the words before it tell a value from a remark.
+_before_a_link = re.compile(r"(.*?)(?: (?:at|by|for|from|in|of|on|to|under|with|(than))\b|: | \(|\Z)").match
 
 # Log prefixes and plain words, as in "auth: validate the webhook" and "12 tests pass: see below".
 _TOPICS = frozenset({"auth", "pass", "secrets", "credentials"})
@@ -218,9 +221,15 @@ def _told(data: bytes, start: int, end: int) -> Span | None:
     words = clause[0].decode(errors="replace").lower().split() if clause else []
     if not (clause and words) or words[0] in ORDINARY_WORDS or _looks_random(clause[0].split()[0]):
         return None
-    if all(is_common(word) or word.endswith(_DESCRIBING_ENDINGS) for word in words):
+    head = _before_a_link(" ".join(words))
+    if head and (head[2] or all(map(_describes, head[1].split()))):
         return None
     return Span(end, end + len(clause[0].rstrip()))
+
+
+def _describes(word: str) -> bool:
+    is_count = word.isdigit() and len(word) < 4
+    return is_count or word in _DESCRIBING_WORDS or word.endswith(_DESCRIBING_ENDINGS) or is_common(word)
 
 
 _PASSWORD_OF = r"(?:my|our|his|her|their|the) (?:[\w-]+ ){0,2}pass(?:word|phrase|code)(?: (?:for|on) \S+)?"
