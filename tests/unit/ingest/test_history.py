@@ -8,6 +8,7 @@ from afterwit.ingest.files import read_file
 from afterwit.ingest.history import CUT, history_of, read_history
 from afterwit.ingest.otlp import span_records, turns_from_spans
 from afterwit.ingest.transcripts import transcript_events
+from afterwit.text.redaction import Redactor
 from afterwit.turns.turn import Turn
 from tests.support.spans import Trace, asks, says
 
@@ -74,6 +75,21 @@ def test_spans_give_the_first_model_calls_input_and_the_id_stays():
 def test_what_a_message_holds_beside_its_content_does_not_change_the_history(beside):
     turn = answered([BEFORE[0] | beside, *BEFORE[1:], *says("Cancel it.", "user")])
     assert (told(history_of(turn)), history_of(turn).cut) == (TOLD, False)
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "iVBO/w0+" * 7_000}},
+        {"type": "reasoning", "content": "Let me think. " * 4_000},
+    ],
+    ids=["image", "reasoning"],
+)
+def test_media_and_reasoning_in_a_history_hide_no_secret_from_redaction(block):
+    earlier = [{"role": "assistant", "content": [block]}, *says("api_key=zz9plural", "user"), *says("Noted.")]
+    turn = answered([BEFORE[0], *earlier, *says("Read this: " + "word " * 3_000, "user")])
+    redactor = Redactor().knowing(event.record for event in turn.events)
+    assert redactor.text("zz9plural was refused") == "[REDACTED] was refused"
 
 
 def test_a_conversation_that_the_provider_keeps_is_not_taken_for_a_first_turn():

@@ -19,6 +19,8 @@ from afterwit.turns.events import is_shallow
 # In these roles smolagents tells its model again what its spans hold.
 _RETOLD: Final = ("tool-call", "tool-response")
 _BLOCK_KEYS: Final = frozenset({"type", "text", "json", "toolUse", "toolResult", "reasoningContent"})
+_BASE64_AS_ZEROS: Final = bytes(0 if chr(c).isalnum() or c in b"+/-_" else c for c in range(128)) + b"x" * 128
+_REASONING: Final = (b'"reasoning', b'"thinking"', b'"thought"')
 
 
 class Message(msgspec.Struct, gc=False):
@@ -145,8 +147,15 @@ def _as_it_came(sent: Sequence[Any]) -> str | None:
         written = msgspec.json.encode(earlier)
     except (UnicodeEncodeError, RecursionError):
         return None
+    if len(written) > HISTORY_ROOM or _holds_media_or_reasoning(written):
+        return None
     # In its event it lies one level deeper.
-    return written.decode() if len(written) <= HISTORY_ROOM and is_shallow(b"[%b]" % written) else None
+    return written.decode() if is_shallow(b"[%b]" % written) else None
+
+
+def _holds_media_or_reasoning(written: bytes) -> bool:
+    """Redaction reads only so much of an event for its secrets, and these would crowd out what was said."""
+    return bytes(500) in written.translate(_BASE64_AS_ZEROS) or any(map(written.__contains__, _REASONING))
 
 
 def instructions_in(sent: Sequence[Any]) -> str:
