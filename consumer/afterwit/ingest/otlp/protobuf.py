@@ -54,13 +54,22 @@ def _read(kind: Any, payload: bytes, entries_of: Callable[[Any], Iterator[T]]) -
         return message, list(entries_of(message))
     with suppress(DecodeError):
         message = _with_bytes_for_strings(kind.DESCRIPTOR.full_name).FromString(payload)
-        return message, _with_text(list(entries_of(message)))
+        return message, list(_decoded(entries_of(message)))
     return None, []
 
 
+def _decoded(entries: Iterator[Any]) -> Iterator[Any]:
+    """Spans share their resource and scope, which must not be copied for each."""
+    last: dict[str, tuple[Any, Any]] = {}
+    for entry in entries:
+        for name, value in msgspec.structs.asdict(entry).items():
+            if name not in last or last[name][0] is not value:
+                last[name] = value, _with_text(value)
+            setattr(entry, name, last[name][1])
+        yield entry
+
+
 def _with_text(value: Any) -> Any:
-    if isinstance(value, msgspec.Struct):
-        return type(value)(*_with_text(msgspec.structs.astuple(value)))
     if isinstance(value, dict):
         return dict(map(_with_text, value.items()))
     if isinstance(value, list | tuple):

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from afterwit.contracts.spans import MAX_SPAN_BYTES
 from afterwit.ingest.otlp import span_records, turns_from_spans
+from afterwit.ingest.otlp.protobuf import read_protobuf
 from afterwit.turns.turn import Turn
 from tests.support.conversation import (
     ANSWER,
@@ -386,6 +387,14 @@ def test_one_bad_attribute_costs_only_itself():
     }
     for payload in (trace.protobuf().replace(b"QQQQ", b"\xff\xfe\xfd\xfc"), json.dumps(document).encode()):
         assert span_records(payload)[:6] == span_records(retried().protobuf())
+
+
+def test_a_string_that_is_not_utf8_leaves_the_resource_shared():
+    trace = retried()
+    trace.span(None, 0, 1, name="QQQQ")
+    first, *_, last = read_protobuf(trace.protobuf().replace(b"QQQQ", b"caf\xe9"))
+    assert (last.name, last.resource) == ("caf\ufffd", {"service.name": "shop"})
+    assert first.resource is last.resource
 
 
 def test_a_long_history_and_huge_setup_stay_under_the_limit():

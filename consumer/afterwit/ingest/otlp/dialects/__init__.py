@@ -59,7 +59,8 @@ def read_span(span: RawSpan) -> Reading:
 
 
 def _dialects_marked_by(name: str) -> frozenset[Dialect]:
-    return frozenset(each for each in (*FRAMEWORKS, *CONVENTIONS) if f"{name}.".startswith(each.MARKS))
+    start = f"{name[:100]}."  # No mark is longer, and a long name is not remembered.
+    return frozenset(each for each in (*FRAMEWORKS, *CONVENTIONS) if start.startswith(each.MARKS))
 
 
 _speakers = ByKey(_dialects_marked_by)
