@@ -47,7 +47,7 @@ _clause = re.compile(
     rb"""(?:[^\s"'`\\,;.!?\[]|[.!?']++(?=\w)| (?!(?:and|but|so|or|if|because|please|thanks?)\b)){1,100}+"""
 ).match
 _DESCRIBING_ENDINGS = ("ed", "ing", "ly", "ory", "ive", "ble")
-_DESCRIBING_WORDS = frozenset("ago blank day days forgotten leaked reset stolen today weak yesterday".split())
+_DESCRIBING_WORDS = ("ago", "blank", "days", "forgotten", "reset", "stolen", "today", "weak", "yesterday")
 # What follows one of these says where or by whom, so only the words before it tell a value from a remark.
 _before_a_link = re.compile(r"(.*?)(?: (?:at|by|for|from|in|of|on|to|under|with|(than))\b|: | \(|\Z)").match
 

@@ -166,12 +166,15 @@ _NUMBER = re.compile(
 _WHOLE_WORD = re.compile(r"(?:(?<![\w\\])|(?<=\\[nrt]))[^\W\d_]{2,}\b")
 _ENDS_A_SENTENCE = re.compile(r"""(?:^|(?<![MD]r)(?<!Ms)(?<!Mrs)[.!?] |["\n]|\\n)\Z""")
 _FOLLOWS_A_NAME = re.compile(
-    r"""[,"\\]|['\u2019]s\b| (?:[A-Z][a-z]|(?:is|was|has|had|did|does|got|said|says|wants|and|\w+ed)\b)"""
+    r"""[,"\\]|['\u2019]s\b| (?:[A-Z][a-z]|"""
+    r"""(?:(?:is|was|has|had|did|does)(?:n['\u2019]t)?|got|never|said|says|wants|and|\w+ed)\b)"""
 )
-# What complaints are about, beside everyday English.
+# What feedback is about and opens with, beside everyday English.
 _TOPIC = re.compile(
     "(?:Advice|Booking|Bot|Cancellation|Charge|Chat|Delivery|Discount|Fee|Flight|Invoice|Item|Language|Money"
     "|Refund|Reservation|Shipping|Sorry|Ticket|Tone)s?"
+    "|Awful|Excellent|Great|Hello|Hi|Horrible|Nope|Perfect|Terrible|Useless|Wow"
+    "|(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day"
 )
 _LONGEST: Final = 400
 _LONGEST_TABLE: Final = 50_000

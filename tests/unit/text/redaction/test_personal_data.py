@@ -248,6 +248,8 @@ def test_any_text_can_be_masked(text):
             "Refunded twice. Wrong seat: TimeoutError, HTTP 500",
             "Refunded twice. Wrong seat: TimeoutError, HTTP 500",
         ),
+        ("Nora never got it. Quill didn't either", "# never got it. # didn't either"),
+        ("Terrible, it booked Monday", "Terrible, it booked Monday"),
         ("Tone was rude. Refund was late.", "Tone was rude. Refund was late."),
     ],
 )
