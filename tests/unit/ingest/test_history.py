@@ -10,6 +10,7 @@ from afterwit.ingest.otlp import span_records, turns_from_spans
 from afterwit.ingest.transcripts import transcript_events
 from afterwit.text.redaction import Redactor
 from afterwit.turns.turn import Turn
+from tests.support.mining import MINER
 from tests.support.spans import Trace, asks, says
 
 BEFORE = [
@@ -90,6 +91,15 @@ def test_media_and_reasoning_in_a_history_hide_no_secret_from_redaction(block):
     turn = answered([BEFORE[0], *earlier, *says("Read this: " + "word " * 3_000, "user")])
     redactor = Redactor().knowing(event.record for event in turn.events)
     assert redactor.text("zz9plural was refused") == "[REDACTED] was refused"
+
+
+def test_a_secret_from_an_earlier_turn_goes_from_an_error_that_echoes_it():
+    trace = Trace()
+    run = trace.agent(None, 1, 90)
+    given = [*says("api_key=zz9plural", "user"), *says("Noted."), *says("Log in.", "user")]
+    trace.model(run, 2, 10, asks(("b", "login", {})), given)
+    trace.tool(run, 11, 20, "login", "b", {}, error="zz9plural was refused")
+    assert [each.error for each in MINER.mine(turn_of(trace)).failure_path] == ["[REDACTED] was refused"]
 
 
 def test_a_conversation_that_the_provider_keeps_is_not_taken_for_a_first_turn():

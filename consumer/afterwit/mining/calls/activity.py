@@ -103,6 +103,8 @@ class Activity(msgspec.Struct, gc=False):
             yield event.text
         for call in self.calls:
             yield call.result
+        if self.talk and b'"history"' in self.talk[0].record:
+            yield self.talk[0].some_fields("history".__eq__)
 
     @property
     def outcome(self) -> Outcome:
