@@ -58,7 +58,7 @@ def _span(span: dict[str, Any], scope: str, resource: dict[str, Any]) -> RawSpan
         name=str(span.get("name") or ""),
         start_ns=_integer(start),
         end_ns=_integer(end),
-        failed=str(field(status, "code")) in (str(STATUS_ERROR), "STATUS_CODE_ERROR"),
+        failed=field(status, "code") in (STATUS_ERROR, str(STATUS_ERROR), "STATUS_CODE_ERROR"),
         status_message=str(field(status, "message") or ""),
         scope=scope,
         resource=resource,

@@ -389,6 +389,14 @@ def test_one_bad_attribute_costs_only_itself():
         assert span_records(payload)[:6] == span_records(retried().protobuf())
 
 
+def test_an_error_status_counts_when_it_is_written_with_a_point():
+    document = json.loads(retried().json())
+    for scope in document["resourceSpans"][0]["scopeSpans"]:
+        if status := scope["spans"][0].get("status"):
+            status["code"] = 2.0
+    assert span_records(json.dumps(document).encode()) == span_records(retried().protobuf())
+
+
 def test_a_string_that_is_not_utf8_leaves_the_resource_shared():
     trace = retried()
     trace.span(None, 0, 1, name="QQQQ")
