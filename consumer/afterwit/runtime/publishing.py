@@ -106,7 +106,7 @@ def dead_letter(
     def sample(data: bytes, characters: int) -> str:
         # Far more than is kept, so that a secret which straddles the cut is still recognised.
         start = redactor.clip(data[: 32 * characters].decode(errors="replace"), characters)
-        return redactor.apart_from_its_turn(start)
+        return redactor.clip(redactor.apart_from_its_turn(start), characters)
 
     return DeadLetter(
         topic=topic,

@@ -41,6 +41,15 @@ def test_a_dead_letter_is_redacted_and_small_and_says_where_the_record_is():
     assert json.loads(encoded)["size"] == len(value)
 
 
+def test_a_dead_letter_full_of_names_is_no_longer_than_any_other():
+    def sample(value):
+        return dead_letter(
+            "events", 0, PlainRecord(0, 0, value), Unreadable("not_json", "no"), Redactor()
+        ).value
+
+    assert len(sample(b"to Bo " * 10_000)) <= len(sample(b"to bo " * 10_000))
+
+
 def test_a_token_from_an_earlier_result_is_not_published_when_an_error_echoes_it():
     events = [
         *call("login", result={"access_token": "correct-horse-7"}),
