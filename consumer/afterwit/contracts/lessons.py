@@ -84,7 +84,8 @@ class Basis(BaseModel):
     """What a text that the rules wrote rests on, among the latest 200 turns with its failure."""
 
     kind: Literal["repair", "error", "none"] = Field(
-        description="A repair that turns agree on, what the error shows, or nothing specific."
+        description="A repair that turns agree on, what the error shows, or nothing that holds. "
+        "`none` with `edits` is a repair that many calls work without."
     )
     repaired: int = Field(0, description="Turns with any repair, without those reported as failed.")
     agreeing: int = Field(0, description="Those of them that made this repair.")

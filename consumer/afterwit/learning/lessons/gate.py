@@ -8,6 +8,7 @@ from afterwit.contracts.reflection import VIOLATION, Scope
 from afterwit.mining.advice import FOR_SIGNALS
 
 MAX_TEXT = 800
+CONTRADICTED = "But many calls work without this, so the tool has changed or only some calls need it."
 
 _WHO_CAN_ACT = {
     "agent": "The agent can act on it.",
@@ -32,8 +33,10 @@ def grounded(text: str, subject: str, basis: Basis | None = None) -> GateTest:
             False,
             f"A model judged that {basis.excused} of its turns passed, and too few are left.",
         )
+    elif basis and is_contradicted(basis):
+        passed, detail = False, f"{_agreement(basis)}. {CONTRADICTED}"
     elif basis and basis.kind == "none":
-        passed, detail = False, "The turns teach nothing specific, so this is an issue for people."
+        passed, detail = False, "The turns agree on no rule that holds, so a person must word it."
     elif subject == VIOLATION:
         passed, detail = True, "It rests on a policy that an operator wrote."
     elif subject in FOR_SIGNALS:  # A signal's name would mean nothing to an agent.
@@ -63,11 +66,20 @@ def borne_out(seen: int, transient: int, days: int, min_turns: int) -> GateTest:
     return GateTest(name="borne_out", passed=seen >= min_turns and days >= needed_days, detail=detail)
 
 
+def is_contradicted(basis: Basis) -> bool:
+    """Whether it is a repair that turns agree on, but that calls which worked go against."""
+    return basis.kind == "none" and bool(basis.edits)
+
+
+def _agreement(basis: Basis) -> str:
+    endings = ", ".join(f"{count} {ending}" for ending, count in sorted(basis.endings.items()))
+    return f"{basis.agreeing} of {basis.repaired} turns that repaired it agree ({endings})"
+
+
 def evidence_for(basis: Basis) -> str:
     """What a reviewer should know of where a text came from."""
-    endings = ", ".join(f"{count} {ending}" for ending, count in sorted(basis.endings.items()))
     if basis.kind == "repair":
-        return f"{basis.agreeing} of {basis.repaired} turns that repaired it agree ({endings})."
+        return f"{_agreement(basis)}."
     return "No turns agree on a repair, so it rests on what the error shows in most of them."
 
 

@@ -3,6 +3,7 @@
 import pytest
 
 from afterwit.learning.history import Stale
+from afterwit.learning.issues.catalog import issue_detail
 from afterwit.learning.issues.states import set_rules
 from afterwit.learning.learn import learn
 from afterwit.learning.lessons.catalog import lesson_detail, list_lessons
@@ -185,6 +186,23 @@ def test_a_rule_is_withdrawn_when_what_it_forbids_mostly_works(store, failed, re
     assert lesson_from(store, turns).status == "ready"
     lesson = lesson_from(store, [turn(n, call("change_order", **against)) for n in range(30, 40)])
     assert (lesson.status, lesson.basis.kind) == ("candidate", "none")
+
+
+@pytest.mark.parametrize(
+    ("error", "at_once"), [("no such order", True), ("no such order", False), ("it went wrong", False)]
+)
+def test_an_agreed_repair_stays_the_proposal_once_the_tool_does_without_it(store, error, at_once):
+    broken = [repaired(number, error) for number in range(100, 104)]
+    fixed = [turn(number, call("get_order", id=number)) for number in range(200, 210)]
+    if not at_once:
+        assert lesson_from(store, broken).status == "ready"
+    lesson = lesson_from(store, broken + fixed)
+    assert (lesson.status, lesson.text.startswith(RULE)) == ("candidate", True)
+    (objection,) = (test.detail for test in lesson.gate if not test.passed)
+    assert objection.startswith("4 of 4 turns that repaired it agree (4 replied). But many calls work")
+    proposal = issue_detail(store, lesson.lesson_id).proposal
+    assert proposal.startswith(RULE)
+    assert "many calls work without this" in proposal
 
 
 def test_an_argument_for_large_results_keeps_its_condition(store):

@@ -12,7 +12,7 @@ from afterwit.contracts.repair import Edit
 from afterwit.learning.history import AFTERWIT, Decider
 from afterwit.learning.issues.filing import Sighting
 from afterwit.learning.lessons.catalog import basis_of
-from afterwit.learning.lessons.gate import is_fit, names
+from afterwit.learning.lessons.gate import CONTRADICTED, is_contradicted, is_fit, names
 from afterwit.learning.lessons.wording.cases import case_of
 from afterwit.learning.lessons.wording.kept import kept_sightings
 from afterwit.learning.lessons.wording.proposals import (
@@ -137,9 +137,10 @@ def _proposal(
     text, basis = teacher.teaching(with_example)
     if text and basis.kind == "repair":
         return Proposal("agent", text, "rules", basis)
+    was_taught = bool(present and present.basis and present.basis.edits)
     if present and present.author != "rules":
         present = present._replace(basis=None)
-    elif present and present.basis and (present.basis.kind != "none" or present.basis.excused):
+    elif present and present.basis and (present.basis.kind != "none" or present.basis.excused or was_taught):
         present = None
     proposal = best_proposal(present, sightings, lambda each: teacher.allows(bans_in(each, subject)))
     is_vague = text and proposal.scope == "agent" and not names(proposal.text, subject)
@@ -147,11 +148,8 @@ def _proposal(
         return proposal
     # An error of no known kind is the agent's after all, if it shows a format that an agent has met.
     was_met = text and basis.repaired and sightings[0].finding.category == "tool_error"
-    return (
-        Proposal("agent", text or proposal.text, "rules", basis)
-        if proposal.scope == "agent" or was_met
-        else proposal
-    )
+    is_the_agents = proposal.scope == "agent" or (was_taught if is_contradicted(basis) else was_met)
+    return Proposal("agent", text or proposal.text, "rules", basis) if is_the_agents else proposal
 
 
 def _may_change(lesson: LessonRow, issue: IssueRow, by_issue: dict[str, list[Sighting]]) -> bool:
@@ -217,4 +215,5 @@ def _adopt(proposal: Proposal, lesson: LessonRow, issue: IssueRow) -> None:
     lesson.scope, lesson.text, lesson.author, basis = proposal
     lesson.basis = basis.model_dump_json() if basis else None
     lesson.fit = is_fit(lesson.scope, lesson.text, lesson.subject, basis)
-    issue.scope, issue.proposal = lesson.scope, lesson.text
+    issue.scope = lesson.scope
+    issue.proposal = f"{lesson.text} ({CONTRADICTED})" if basis and is_contradicted(basis) else lesson.text

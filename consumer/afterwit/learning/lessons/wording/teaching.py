@@ -50,9 +50,10 @@ class Teacher:
         # argument that is needed only for a large result is not always needed.
         weak = ("replaced", "added") if by_error and by_error[0].edit == _NARROWED else ("replaced",)
         is_repair = bool(sound) and not (by_error and all(each.edit.kind in weak for each in sound))
-        chosen = sound if is_repair else by_error[:1]
+        # A repair that other calls do without, as once the tool is fixed, is still what these turns needed.
+        chosen = sound if is_repair else by_error[:1] or repair
         edits = [each.edit for each in chosen]
-        basis = Basis(kind="repair" if is_repair else "error", edits=edits)
+        basis = Basis(kind="repair" if is_repair else "error" if by_error else "none", edits=edits)
         subject = _subject(self._tool, chosen[0].cases if chosen else self.cases)
         if edits == [_NARROWED]:
             added = [each.edit for each in repair[:1] if each.edit.kind == "added"]
@@ -84,7 +85,7 @@ class Teacher:
 
     def counted(self, basis: Basis) -> Basis:
         """With the numbers of turns as they are now."""
-        chief = list(map(_unmarked, basis.edits[:1])) if basis.kind == "repair" else []
+        chief = list(map(_unmarked, basis.edits[:1])) if basis.kind != "error" else []
         agreeing = next((each.cases for each in self._by_repair if _unmarked(each.edit) in chief), [])
         endings = dict(Counter(case.ending for case in agreeing))
         counts = {"repaired": len(self._repaired), "agreeing": len(agreeing), "endings": endings}
