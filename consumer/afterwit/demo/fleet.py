@@ -144,9 +144,9 @@ class Fleet:
                 f"I have refunded ${amount}.",
             )
         request, *rest = _turn(f"I want my ${amount} back.", calls, reply)
-        return self._stamped(
-            [request | {"instructions": _BILLING_RULES}, *rest], self.next_request()[1], "billing", time
-        )
+        # Audits are drawn by the turn's id. Without the time in it, every demo draws the same ones.
+        request |= {"instructions": _BILLING_RULES, "not_in_id": ["timestamp"]}
+        return self._stamped([request, *rest], self.next_request()[1], "billing", time)
 
     def _stamped(self, events: list[Document], trace_id: str, agent: str, time: float) -> list[Document]:
         shared = {"trace_id": trace_id, "agent": agent, "agent_version": self.release}
