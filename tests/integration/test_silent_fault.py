@@ -57,6 +57,26 @@ def check(project, events, *flags):
     return project("issues", "check", project.write(events), *flags)
 
 
+def test_the_closing_line_counts_the_models_verdicts(tmp_path, model):
+    model.default, project = auditor(), Project(tmp_path)
+    done = project("reflect", project.write(turns("2.0", 12)), "--json", *model.flags)
+    failed = done.stdout.count('"verdict":"failed"')
+    assert 0 < failed < 12
+    assert "12 turns, 0 with failures that rules can see; " in done.stderr
+    assert done.stderr.endswith(f"; the model read 12, and judged {failed} of them failed\n")
+
+
+def test_the_demos_turns_keep_their_ids_and_so_their_audits_at_any_time(tmp_path):
+    def billing_turn(time):
+        fleet = Fleet(seed=1)
+        fleet.release = "2.0"
+        return fleet.refund_turn(time)
+
+    project = Project(tmp_path)
+    runs = (project("reflect", project.write(billing_turn(at)), "--json") for at in (1e9, 2e9))
+    assert len({json.loads(run.stdout)["reflection_id"] for run in runs}) == 1
+
+
 def test_a_later_run_on_files_keeps_the_stores_title(resolved, model):
     reflect(resolved, model, turns("2.0", 12, seed=1))
     assert [each["title"] for each in resolved.rows("list")] == [TITLE]

@@ -449,8 +449,11 @@ def test_the_overview_has_every_agent_and_leads_to_its_releases(store, reviewers
     for heading, issue_id in ("Began", issue_id_of("support", "sig-other")), ("Stopped", LESSON):
         changed = page.locator(f".changes:has(th:has-text('{heading}')) .row-title")
         expect(changed).to_have_attribute("href", f"./issues/{issue_id}")
-    page.get_by_role("link", name="support", exact=True).click()
+    agent = page.get_by_role("link", name="support", exact=True)
+    expect(agent).to_have_css("text-decoration-line", "underline")
+    agent.click()
     expect(page.get_by_role("heading", name="1.5 against 1.4")).to_contain_text("better")
+    expect(page.get_by_role("cell", name="better", exact=True)).to_be_visible()
     page.get_by_role("link", name="1.4", exact=True).click()
     expect(page.locator(".heading")).to_contain_text("1 kind of failure in 200 turns of support, release 1.4")
     page.goto(f"{reviewers.address}/issues?days=3")

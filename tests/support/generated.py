@@ -205,7 +205,7 @@ def _settings():
         "Each flag is also a variable, unless its help says otherwise: `--api-base` is `AFTERWIT_API_BASE`.",
         "The flag wins. To repeat a flag, give its variable a JSON array, or one value a line.",
         "",
-        "Exit code 2 means bad usage, input or set-up; 1, that the broker failed during a one-off command.",
+        "Exit code 2 means bad usage, input or set-up; 1, a broker failure or a failed `issues check`.",
     ]
     for title, flags in shared.items():
         rows = (_setting_row(flag, *described) for flag, described in flags.items())

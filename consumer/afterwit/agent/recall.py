@@ -104,7 +104,9 @@ class Lessons:
             if isinstance(error, TimeoutError):
                 self._rest_until = time.monotonic() + _REST_SECONDS
             if not self._failing:
-                log.warning("No fresh lessons, so the last copy serves: %.300r", describe_error(error))
+                has_copy = agent in self._copies or await self._cached(agent)
+                outcome = "No fresh lessons, so the last copy serves" if has_copy else "No lessons"
+                log.warning("%s: %.300r", outcome, describe_error(error))
             self._failing = True
             return
         self._failing = False

@@ -33,6 +33,7 @@ _EVERYDAY = (
     "max_spend_per_day",
     "critique",
     "policies",
+    "redact",
     "as_json",
 )
 # Flags that a command declares itself, but that few people need.
@@ -85,7 +86,7 @@ def add_arguments(parser: argparse.ArgumentParser, options: type[Settings]) -> N
         group = groups[heading]
         default = default_of(field)
         positional = positional_of(field)
-        notes = ("" if positional or variable_of(name, field) else "No variable.", default and f"[{default}]")
+        notes = ("" if positional or variable_of(name, field) else "Flag only.", default and f"[{default}]")
         text = " ".join(filter(None, (field.description, *notes))).replace("%", "%%")
         if positional:
             if _repeats(field):

@@ -143,6 +143,7 @@ class Printer:
         self._as_json = as_json
         self._failing = 0
         self._violating = 0
+        self._verdicts: Counter[str] = Counter()
         self._unchecked: Counter[str] = Counter()
         self._fallbacks: Counter[str] = Counter()
         self._counts: Counter[str] = Counter()
@@ -152,6 +153,8 @@ class Printer:
         for reflection in reflections:
             self.turns += 1
             self._failing += bool(reflection.failures)
+            if reflection.verdict:
+                self._verdicts[reflection.verdict] += 1
             if reflection.policy_versions:
                 self._violating += breaks_a_policy(reflection)
                 self._unchecked.update({each.reason for each in reflection.policies_unchecked})
@@ -180,6 +183,9 @@ class Printer:
 
     def finish(self) -> None:
         parts = [f"{counted(self.turns, 'turn')}, {self._failing:,} with failures"]
+        if judged := self._verdicts.total():
+            parts[0] += " that rules can see"
+            parts.append(f"the model read {judged:,}, and judged {self._verdicts['failed']:,} of them failed")
         parts += [f"{self._violating:,} breaking a policy"] * bool(self._violating)
         parts += [
             f"{count:,} that a policy did not examine ({UNCHECKED_BECAUSE.get(reason, reason)})"

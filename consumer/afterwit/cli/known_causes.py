@@ -20,7 +20,7 @@ class CauseOptions(CritiqueSettings):
         None,
         min_length=1,
         repr=False,
-        description="A store of known causes, so that the model reuses their titles.",
+        description="With --model, reuse this store's issue titles. It saves nothing.",
     )
 
 

@@ -75,8 +75,9 @@ class Options(
     files: Annotated[tuple[str, ...], Positional("FILE")] = Field(
         (),
         description="Reflections and feedback, as `reflect --json` prints them; - is standard input. "
-        "With no FILE and no setting for Kafka, input that is piped in is read.",
+        "With no FILE, piped input is read unless you name Kafka.",
     )
+    group: str = Field("afterwit", min_length=1, max_length=200, description="The group of `run`.")
     drain: bool = Field(False, description="Exit once all that the topics hold now is learned.")
     reread: Annotated[bool, CommandLineOnly()] = Field(
         False, description="Read the topics from their start. No turn is counted twice."

@@ -27,7 +27,7 @@ COMMANDS = {
     "serve": "Serve the web page, the API and agents' lessons.",
     "mcp": "Let a coding assistant read issues, reports and turns.",
     "doctor": "Check Kafka and the model, and say what to fix.",
-    "run": "Read traces from Kafka, and publish a reflection a turn.",
+    "run": "Read traces from Kafka, and publish each turn's reflection.",
     "bridge": "Receive OpenTelemetry, and pass it to Kafka for `run`.",
     "send": "Send trace files to Kafka for `run`.",
     "replay": "Judge past turns from Kafka again.",
@@ -38,7 +38,7 @@ COMMANDS = {
     "copy": "Copy a store, as from SQLite to PostgreSQL.",
 }
 _VARIABLES = (
-    "Unless it says otherwise, each flag has an environment variable: --api-base is AFTERWIT_API_BASE."
+    'Unless it says "Flag only", each flag has an environment variable: --api-base is AFTERWIT_API_BASE.'
 )
 
 
@@ -145,5 +145,8 @@ def _prepare_memory() -> None:
 def _positionals(options: type) -> str:
     from afterwit.cli.command import positional_of
 
-    marks = (positional_of(field) for field in options.model_fields.values())  # type: ignore[attr-defined]
-    return " ".join(mark.metavar for mark in marks if mark)
+    return " ".join(
+        mark.metavar if field.is_required() else f"[{mark.metavar}]"
+        for field in options.model_fields.values()  # type: ignore[attr-defined]
+        if (mark := positional_of(field))
+    )

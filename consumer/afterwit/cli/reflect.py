@@ -54,7 +54,7 @@ async def run(options: Options) -> int:
                         summary.add(reflection)
                 causes = (letter.cause for letter in output.dead_letters)
                 printer.count([], Counter(cause for cause in causes if cause in BAD_FEEDBACK_CAUSES))
-                say(f"{files.place}: {counted(printer.turns, 'turn')} so far")
+                say(f"Read up to {files.place}, {counted(printer.turns, 'turn')} so far")
     printer.show(highest)
     if summary is not None:
         printer.show_summary(summary)

@@ -72,7 +72,7 @@ def _blocks(report: Report) -> Iterator[str]:
         else ("Before", "Now")
     )
     subject = f"{names[1]} against {names[0]}" if after.release else _period(after)
-    earlier = f"in {names[0]}" if after.release else "in as long a time before"
+    earlier = f"in {names[0]}" if after.release else "in the period before"
     yield f"# {_code(report.agent)}: {subject}"
     yield f"**{report.verdict.capitalize()}.** Turns: {after.turns:,}, and {before.turns:,} {earlier}."
     if report.failed:

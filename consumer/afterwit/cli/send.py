@@ -43,7 +43,7 @@ async def run(options: Options) -> int:
                     except Retry as error:
                         raise Retry(f"{error}; the first {sent:,} events were sent") from None
                     sent += len(chunk)
-                    say(f"{files.place}: {counted(sent, 'event')} so far")
+                    say(f"Read up to {files.place}, {counted(sent, 'event')} so far")
     print(f"Sent {counted(sent, 'event')} to {options.topic}.", file=sys.stderr)
     return files.finish()
 

@@ -130,7 +130,7 @@ async def _read_files(options: Options, pipeline: Pipeline, store: Store) -> int
             causes = (letter.cause for letter in output.dead_letters if letter.cause in BAD_FEEDBACK_CAUSES)
             tally.count(output.reflections, output.counts + Counter(causes))
             expired += await _learn(store, pipeline, output)
-            say(f"{files.place}: {counted(tally.turns, 'turn')} so far")
+            say(f"Read up to {files.place}, {counted(tally.turns, 'turn')} so far")
     tally.finish()
     code = files.finish()
     if expired:

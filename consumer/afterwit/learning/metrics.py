@@ -102,7 +102,7 @@ class LearnMetrics(_Metrics):
         super().__init__(store)
         self.turns = self._counter(
             "turns",
-            "Reflections read: `counted`, `clean`, `repeated`, `grown` or `forgotten`; `too_old` stays 0.",
+            "Reflections read: `counted`, `clean`, `repeated`, `grown` or `forgotten`. `too_old` is unused.",
             "result",
             _RESULTS,
         )

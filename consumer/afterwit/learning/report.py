@@ -152,12 +152,19 @@ def release_report(
 
 
 def describe_basis(report: Report) -> str:
+    has_policies = any(each.after.examined_by == "policy" for each in report.issues)
+    return _basis(report) + " Broken policies are counted apart, each as its own issue." * has_policies
+
+
+def _basis(report: Report) -> str:
     failed = report.failed
     compared = [each.after.examined_by for each in failed if each.before.examined and each.after.examined]
     if not compared:
         return "Nothing was examined on both sides, so they cannot be compared."
     if report.verdict != failed[0].verdict:
         return "A policy is broken clearly more often, which counts against it."
+    if compared[0] == "mining" and FEEDBACK.name in compared:
+        return "Too few turns have feedback to compare, so failures with no failed call may be missed."
     if compared[0] == "mining":
         return (
             "Neither feedback nor audits cover both sides, so failures with no failed call are not compared."

@@ -106,7 +106,7 @@ class Metrics(CritiqueMetrics):
         )
         self.held_seconds = gauge(
             "held_roots_seconds",
-            "How far behind the source is that the bridge's root spans wait for.",
+            "Lag of the partition that the bridge's root spans wait for.",
             "partition",
         )
         self.state_uncompacted = gauge("state_topic_uncompacted", "1 if the state topic is not compacted.")

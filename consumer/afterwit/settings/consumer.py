@@ -56,7 +56,7 @@ class StateSettings(Settings):
 class OutputTopicSettings(Settings):
     """The topics that `run` writes and `learn` reads."""
 
-    output: TopicName = Field("reflections", description="The topic of reflections.")
+    output: TopicName = Field("reflections", description="The topic that `run` writes.")
     feedback_output: TopicName | None = Field(
         None, description="The topic of feedback that comes outside its turn; by default OUTPUT-feedback."
     )

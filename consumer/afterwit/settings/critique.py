@@ -38,7 +38,7 @@ class TriageSettings(Settings):
     hourly_allowance: int = Field(
         30,
         ge=0,
-        description="The most critiques an hour of suspect turns that hold no failure. "
+        description="Hourly limit on critiques of suspect turns with no failure. "
         "It also limits the audits of each older release.",
     )
     quiet_hours: float = Field(

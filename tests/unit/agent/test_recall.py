@@ -82,6 +82,13 @@ async def test_a_bad_answer_leaves_the_last_copy_and_warns_once(service, caplog,
     assert sum("last copy" in message for message in caplog.messages) == 1
 
 
+async def test_with_no_copy_the_warning_promises_none(tmp_path, caplog):
+    assert await Lessons(tmp_path / "MEMORY.md").recall() == ""
+    (warning,) = caplog.messages
+    assert warning.startswith("No lessons: ")
+    assert "MEMORY.md" in warning
+
+
 async def test_a_hanging_service_is_not_waited_for_on_every_turn(service):
     service.fault = "hang"
     lessons = Lessons(service.url, timeout=0.5)

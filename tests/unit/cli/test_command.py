@@ -93,8 +93,8 @@ def test_help_says_which_flags_have_no_variable(capsys):
     with pytest.raises(SystemExit):
         main(["issues", "resolve", "--help"])
     text = " ".join(capsys.readouterr().out.split())
-    assert "do not reopen it. No variable." in text
-    assert "your login name. No variable." not in text
+    assert "do not reopen it. Flag only." in text
+    assert "your login name. Flag only." not in text
 
 
 def test_help_opens_with_the_everyday_flags(capsys):
@@ -103,7 +103,15 @@ def test_help_opens_with_the_everyday_flags(capsys):
     everyday = capsys.readouterr().out.split("Everyday flags:\n")[1].split("\n\n")[0]
     assert everyday.split()[0] == "--summary,"
     assert "--model " in everyday
+    assert "--redact " in everyday
     assert "--span-grace" not in everyday
+
+
+@pytest.mark.parametrize(("command", "usage"), [("learn", "[FILE]"), ("issues show", "ID")])
+def test_usage_says_whether_an_argument_is_needed(capsys, command, usage):
+    with pytest.raises(SystemExit):
+        main([*command.split(), "--help"])
+    assert capsys.readouterr().out.startswith(f"usage: afterwit {command} [flags] {usage}\n")
 
 
 def test_a_missing_flag_is_named_in_plain_words(capsys, monkeypatch):

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from afterwit.learning.learn import learn
-from afterwit.learning.report import period_reports, release_report
+from afterwit.learning.report import describe_basis, period_reports, release_report
 from tests.support.audits import REFUNDS, USELESS_REPLY, audited_release, cause
 from tests.support.in_process import call
 from tests.support.reflections import DAY, START, failure, late_feedback, reflection, release
@@ -59,6 +59,7 @@ def test_a_little_feedback_does_not_hide_what_all_turns_show(store, given, verdi
     learn(store, [late_feedback(f"{name}-{n}", True) for name in ("1-0", f"2-{DAY}") for n in range(given)])
     compared = release_report(store, "support", "1", "2")
     assert (compared.verdict, compared.failed[0].after.examined_by) == (verdict, basis)
+    assert describe_basis(compared).startswith("Too few turns have feedback") == (basis == "mining")
 
 
 def test_audits_do_not_show_that_a_cause_has_stopped_if_it_was_only_found_with_feedback(store):

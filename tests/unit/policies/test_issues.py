@@ -111,8 +111,8 @@ def test_an_edited_policy_keeps_its_issue_and_its_text_is_the_lesson(fleet):
 @pytest.mark.parametrize(
     ("amount", "given", "code", "said"),
     [
-        (5, policy(), 0, "0 resolved issues"),
-        (60, policy(), 1, "1 resolved issue"),
+        (5, policy(), 0, "No resolved issue is back in"),
+        (60, policy(), 1, "1 resolved issue is back in"),
         ("many", policy(), 2, "because the evaluation failed"),
         (60, None, 2, "no --policies file holds it"),
         (60, policy(name="renamed"), 2, "no --policies file holds it"),
@@ -151,7 +151,8 @@ def test_the_page_shows_errors_and_marks_the_change(fleet):
     with Store(fleet.db[1]) as store:
         (issue,) = issue_page(store).issues
         page = asyncio.run(read(store, f"/issues/{issue.issue_id}"))
-        assert "% of checked turns break a policy" in asyncio.run(read(store, "/"))
+        assert "Broken policies are counted apart" in call("report", *fleet.db).stdout
+        assert "Plus broken policies, one of them in 52.4% of checked turns" in asyncio.run(read(store, "/"))
     assert "Policy changed" in page
     assert "did not examine 1 turn, because the evaluation failed" in page
 

@@ -82,8 +82,9 @@ async def check(options: CheckOptions) -> int:
     for reason in blind_spots:
         print(one_line(f"afterwit: not checked: {reason}", 500), file=sys.stderr)
     new = sum(found.issue_id is None for found in checked.found.values())
-    issues = counted(len(checked.found) - new, "issue" if options.issue else "resolved issue")
-    issues += f" and {counted(new, 'new issue')}" if options.fail_on_new else ""
+    back, kind = len(checked.found) - new, "issue" if options.issue else "resolved issue"
+    issues = f"{counted(back, kind) if back else f'No {kind}'} {'are' if back > 1 else 'is'} back"
+    issues += f", with {counted(new, 'new issue')}," if options.fail_on_new else ""
     if checked.found or not blind_spots:
         print(f"{issues} in {counted(checked.turns.total(), 'turn')}.", file=sys.stderr)
     return 1 if checked.found else 2 if blind_spots else unreadable

@@ -17,7 +17,7 @@ from afterwit.store.database import Store
 
 
 class ResolveOptions(ReasonOptions, IssueOptions):
-    """Say that an issue is fixed. It becomes `regressed` if it comes back."""
+    """Say that an issue is fixed. It becomes `regressed` if it clearly comes back."""
 
     version: Annotated[str | None, CommandLineOnly()] = Field(
         None,

@@ -24,7 +24,7 @@ _HEADINGS = {
     "queue": "Ready for review",
     "active": "Active",
     "people": "For people: no agent can fix these",
-    "candidates": "Candidates",
+    "candidates": "Not ready",
     "closed": "Rejected and retired",
 }
 _LEFT_OUT = "Left out of the prompt: better lessons fill the token budget (--memory-tokens)."
@@ -99,8 +99,8 @@ def show(options: ShowOptions) -> int:
         _say(2, f"Review it. {lesson.review_because}")
     trial = lesson.trial
     sections = {
-        "Gate": [
-            f"{'passes' if test.passed else 'FAILS'} {test.name}: {test.detail}" for test in lesson.gate
+        "Checks before review": [
+            f"{'passes' if test.passed else 'FAILS'}: {test.detail}" for test in lesson.gate
         ],
         f"Effect: {lesson.effect}": trial and [trial.verdict, *rates_of(trial, bool(lesson.signature))],
         "Active lessons that it may contradict": [
