@@ -175,6 +175,7 @@ _TOPIC = re.compile(
     "|Refund|Reservation|Shipping|Sorry|Ticket|Tone)s?"
     "|Awful|Excellent|Great|Hello|Hi|Horrible|Nope|Perfect|Terrible|Useless|Wow"
     "|(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day"
+    "|(?:Any|Every|No|Some)(?:body|one|thing)"
 )
 _LONGEST: Final = 400
 _LONGEST_TABLE: Final = 50_000
