@@ -34,8 +34,8 @@ faults: install  ## The long fault test: 1,000,000 turns and 100 faults on three
 benchmarks: install  ## Speed, memory and cost; run it on an idle machine
 	for name in speed spans memory wide hanging_model cost tracing learning reads store; do $(BIN)/python -m tests.benchmarks.$$name || exit; done
 
-figures: install  ## Accuracy; needs the evaluation data (docs/development.md)
-	for name in otlp formats transcripts ranker effect policies; do $(BIN)/python -m tests.benchmarks.$$name || exit; done
+figures: install  ## Accuracy, and speed on real files; needs the evaluation data (docs/development.md)
+	for name in otlp formats transcripts ranker effect policies files; do $(BIN)/python -m tests.benchmarks.$$name || exit; done
 
 generate: install  ## Rewrite schemas/ and the references in docs/ from the code
 	$(BIN)/python -m tests.support.generated

@@ -1,4 +1,4 @@
-"""Peak memory of `reflect`, and of `run` on Apache Kafka, with no model; and the time for a huge error."""
+"""Peak memory on events and on spans, with Apache Kafka and no model; and the time for a huge error."""
 
 import json
 import random
@@ -8,7 +8,7 @@ import time
 from itertools import chain
 from pathlib import Path
 
-from tests.benchmarks import traffic
+from tests.benchmarks import span_traffic, spans, traffic
 from tests.benchmarks.measuring import broker, measure, verdict
 from tests.support.assembly import Partition
 from tests.support.deployment import Deployment
@@ -56,6 +56,24 @@ def report(name, peak):
         )
 
 
+def on_spans(kafka, turns):
+    requests, source = list(span_traffic.requests(turns)), kafka.topic(partitions=1)
+    kafka.produce(source, [(None, request) for request in requests])
+    with tempfile.TemporaryDirectory() as folder:
+        reflect = measure([*AFTERWIT, "reflect", "--json", spans.saved(folder, requests)])
+    bridge, run = spans.bridge_and_run(AFTERWIT, kafka, source)
+    took = {
+        "reflect": reflect,
+        "bridge": bridge,
+        "run": run,
+        "view": spans.listening_view(AFTERWIT, requests),
+    }
+    print(
+        f"{turns:,} turns of spans:",
+        ", ".join(f"{name} {each.peak_mb:.0f} MB" for name, each in took.items()),
+    )
+
+
 def huge_error():
     events = numbered("hex", *call("dump", random.Random(0).randbytes(400_000).hex()), reply())
     started = time.perf_counter()
@@ -70,6 +88,8 @@ def main():
     report("reflect", through_reflect)
     with broker() as kafka:
         report("run", lambda records: through_run(kafka, records))
+        for turns in (1500, 15_000):
+            on_spans(kafka, turns)
 
 
 if __name__ == "__main__":

@@ -36,11 +36,15 @@ def files(programs, folder, many, few, rounds):
     return side_by_side(contenders, saved(folder, many), saved(folder, few), rounds)
 
 
-def through_kafka(program, kafka, source):
+def bridge_and_run(program, kafka, source):
     deployment = Deployment(kafka, partitions=2)
     bridge = ["bridge", *deployment.reading, "--source", source, "--group", kafka.name("bridge")]
     commands = ([*bridge, "--metrics-port", 0], [*deployment.run, "--session-timeout", 30])
-    return sum(measure([*program, *command, "--drain"]).cpu_seconds for command in commands)
+    return [measure([*program, *command, "--drain"]) for command in commands]
+
+
+def through_kafka(program, kafka, source):
+    return sum(took.cpu_seconds for took in bridge_and_run(program, kafka, source))
 
 
 def on_kafka(programs, many, few, rounds):
@@ -52,7 +56,7 @@ def on_kafka(programs, many, few, rounds):
         return side_by_side(contenders, *sources, rounds)
 
 
-def through_view(program, requests):
+def listening_view(program, requests):
     page, port = free_port(), free_port()
 
     def export(process):
@@ -65,7 +69,11 @@ def through_view(program, requests):
 
     with tempfile.TemporaryDirectory() as folder:
         command = [*program, "view", "--db", Path(folder, "store.db"), "--port", page, "--listen", port]
-        return measure(command, meanwhile=export).cpu_seconds
+        return measure(command, meanwhile=export)
+
+
+def through_view(program, requests):
+    return listening_view(program, requests).cpu_seconds
 
 
 def long_conversation(folder, turns):
