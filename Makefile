@@ -28,7 +28,7 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-faults: install  ## The long fault test: 1,000,000 turns and 100 faults on three Kafka nodes; 40 minutes
+faults: install  ## The long fault test: 1,000,000 turns and 100 faults on three Kafka nodes; 25 minutes
 	$(BIN)/python -m tests.benchmarks.faults
 
 benchmarks: install  ## Speed, memory and cost; run it on an idle machine

@@ -8,12 +8,16 @@ import time
 from itertools import chain
 from pathlib import Path
 
+from confluent_kafka import Producer
+
 from tests.benchmarks import span_traffic, spans, traffic
 from tests.benchmarks.measuring import broker, measure, verdict
 from tests.support.assembly import Partition
 from tests.support.deployment import Deployment
 from tests.support.processes import AFTERWIT
 from tests.support.turns import call, numbered, reply
+
+TURNS_A_SECOND = 100
 
 
 def endless_turn(megabytes, result_bytes):
@@ -58,7 +62,13 @@ def report(name, peak):
 
 def on_spans(kafka, turns):
     requests, source = list(span_traffic.requests(turns)), kafka.topic(partitions=1)
-    kafka.produce(source, [(None, request) for request in requests])
+    # A trace stays open for some seconds of record time, so the records must not all have the same.
+    producer, start = Producer(kafka.config), time.time() - turns / TURNS_A_SECOND
+    for number, request in enumerate(requests):
+        producer.produce(source, request, timestamp=int((start + number / TURNS_A_SECOND) * 1000))
+        if number % 1000 == 0:
+            producer.flush(60)
+    assert producer.flush(60) == 0
     with tempfile.TemporaryDirectory() as folder:
         reflect = measure([*AFTERWIT, "reflect", "--json", spans.saved(folder, requests)])
     bridge, run = spans.bridge_and_run(AFTERWIT, kafka, source)

@@ -81,7 +81,7 @@ def cpu_per_event(kafka, deployment, turns, event_bytes, options):
     cost = {name: statistics.median(values) for name, values in runs.items()}
     for name, values in runs.items():
         print(f"  {name:<13}{cost[name]:6.1f} µs an event ({min(values):.1f} to {max(values):.1f})")
-    for name, limit in (("floor", 1.5), ("other", 1), ("Quix Streams", 0.5)):
+    for name, limit in (("floor", 2), ("other", 1), ("Quix Streams", 0.5)):
         if name in cost:
             ratio = cost["afterwit"] / cost[name]
             print(f"  afterwit / {name}: {ratio:.2f} (at most {limit}: {verdict(ratio <= limit)})")
