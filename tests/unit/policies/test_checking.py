@@ -1,6 +1,8 @@
 import json
 import sys
 from functools import partial
+from itertools import count
+from types import SimpleNamespace
 
 import pytest
 
@@ -209,7 +211,8 @@ def test_a_policy_binds_its_agent_or_a_role(reflect):
 
 
 def test_a_costly_policy_runs_out_of_time_alone(reflect, monkeypatch):
-    monkeypatch.setattr(checking, "MOST_SECONDS", 0.15)
+    # Each look at this clock takes 5 ms, so a pause of the machine decides nothing.
+    monkeypatch.setattr(checking, "time", SimpleNamespace(thread_time=count(1, 0.005).__next__))
     events = numbered("x", request(), *(each for n in range(2000) for each in call("t", n=n)), reply())
     reflection = reflect(
         events, policy("calls.all(c, c.tool.matches(c.tool))", ["t"]), policy("true", None, "cheap")
