@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from typing import Any, Final
 
-from afterwit.contracts.events import SPAN, read_number
+from afterwit.contracts.events import read_number
 from afterwit.contracts.spans import Role
 from afterwit.ingest.messages import bodies
 from afterwit.ingest.messages.conversation import unread_event
@@ -24,7 +24,7 @@ from afterwit.ingest.otlp.raw import (
     is_placeholder,
     unquoted,
 )
-from afterwit.ingest.otlp.span_event import SpanEvent
+from afterwit.ingest.otlp.span_event import SpanEvent, new_span_event
 from afterwit.text.values import as_text, unpacked
 
 # LangGraph and LangChain end a run that is out of steps with one of these in the model's place.
@@ -83,9 +83,7 @@ def interpret(span: RawSpan) -> SpanEvent:
 def skeleton(span: RawSpan, stated_error: Any = None) -> SpanEvent:
     """The span's place in its trace, and how it ended."""
     end_ns = max(span.start_ns, span.end_ns)
-    event = SpanEvent(
-        operation=SPAN,
-        schema_version=1,
+    event = new_span_event(
         trace_id=span.trace_id,
         span_id=span.span_id,
         parent_span_id=span.parent_span_id,
@@ -128,9 +126,7 @@ def _read_model(span: RawSpan, reading: Reading, event: SpanEvent) -> None:
     response = messages.joined(reading.get("responses"))
     event.text = response.text or None
     event.requested, event.served = response.calls, response.results
-    for message in (*reversed(received), response):
-        if message.not_understood:
-            _note_unread(event, message.not_understood)
+    _note_unread(event, response.not_understood or messages.not_understood_in(received))
     event.code_calls = called_functions(response.text) if "smolagents" in span.scope else []
     event.hidden = not (event.text or event.requested)
     if event.hidden and not event.unread and not reading.get("responses"):

@@ -115,7 +115,7 @@ def _turn(
 ) -> list[Document]:
     run, nodes, calls = read
     models = [node for node in nodes if node.span.role == "model"]
-    agents = {node.agent for node in nodes if node.agent}
+    agents = set(map(_plain, {node.agent for node in nodes if node.agent}))
     answers = [call for call in calls if call.tool in _REPLY_TOOLS]
     counted = [call for call in calls if call.tool not in _REPLY_TOOLS and not _hands_over(call, agents)]
 
@@ -202,7 +202,7 @@ def _hands_over(call: SpanCall, agents: set[str]) -> bool:
     """`transfer_to_billing` does if `billing` is an agent here, whatever its arguments."""
     purpose = purpose_of(call.tool[:LONGEST_NAME])
     if purpose is Purpose.TRANSFER:
-        if _plain(call.tool).partition("_to_")[2] in map(_plain, agents):
+        if _plain(call.tool).partition("_to_")[2] in agents:
             return True
         purpose = purpose_of_transfer(call.arguments)
     return call.handoff or purpose is Purpose.CONTROL
